@@ -1,0 +1,1 @@
+"""Fast generative surrogates of stochastic processes in bounded domains."""

@@ -1,0 +1,1 @@
+"""The `bsde` command: the only code that knows Hydra."""

@@ -1,0 +1,1 @@
+"""What a problem is: equation, domain, starts, and the paths that answer it."""

@@ -1,0 +1,121 @@
+"""What every domain answers: where its walls are, and how to bring a point back inside."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bounded_sde.core.vectors import Matrix, Points, Vector, at_least_tiny, dot, noise_along, shifted
+
+
+class Contact(NamedTuple):
+    distance: Tensor  # positive inside
+    normal: Vector  # a unit vector, pointing inward
+
+
+class Domain(ABC):
+    """A region with faces. A face is a piece of boundary with one kind: absorb, reflect or clamp.
+
+    `walls` names the places where a particle can leave. Each is one absorbing face, except in a polygon,
+    whose absorbing edges are separate walls of one face.
+    """
+
+    curved: ClassVar[bool] = True  # whether normals depend on the position
+    low: np.ndarray  # the bounding box, infinite along open ends
+    high: np.ndarray
+    periods: np.ndarray  # 0 along an axis that is not periodic
+    kinds: tuple[str, ...]  # of each face
+    walls: tuple[str, ...]
+
+    @abstractmethod
+    def contact(self, x: Points, face: int) -> Contact: ...
+
+    def faces(self, *kinds: str) -> list[int]:
+        return [face for face, kind in enumerate(self.kinds) if kind in kinds]
+
+    def fold(
+        self, x: Points, previous: Points, noise: Matrix | None = None, survivors: bool = False
+    ) -> list[Tensor]:
+        """Bring proposed points back across reflecting, clamped and periodic walls.
+
+        Given `noise`, the mirror is co-normal, so that no flux crosses the wall. `survivors` are known
+        not to have left, so absorbing walls mirror them too.
+        """
+        folded = list(x)
+        faces = self.faces("reflect", "absorb") if survivors else self.faces("reflect")
+        for face in faces:
+            distance, normal = self.contact(folded, face)
+            direction = normal if noise is None else _conormal(normal, noise, distance)
+            folded = shifted(folded, -2 * distance.clamp(max=0), direction)
+        return self._confine(folded, previous, faces)
+
+    def _confine(self, x: list[Tensor], previous: Points, faces: list[int]) -> list[Tensor]:
+        """Undo the rare move that one mirror image does not bring inside."""
+        if not faces:
+            return x
+        inside = self.clearance(x, faces) > self.rounding(x[0].dtype)
+        return [torch.where(inside, new, old) for new, old in zip(x, previous, strict=True)]
+
+    def rounding(self, dtype: torch.dtype) -> float:
+        """The error of a computed distance."""
+        ends = np.abs([self.low, self.high])
+        return float(torch.finfo(dtype).eps * ends[np.isfinite(ends)].max(initial=0))
+
+    def clearance(self, x: Points, faces: Sequence[int] | None = None) -> Tensor:
+        """The signed distance to the nearest of `faces`, or of all faces."""
+        nearest = torch.full_like(x[0], torch.inf)
+        for face in range(len(self.kinds)) if faces is None else faces:
+            nearest = torch.minimum(nearest, self.contact(x, face).distance)
+        return nearest
+
+    def wrap(self, x: Points) -> list[Tensor]:
+        """Points with their periodic coordinates brought into range."""
+        return [
+            row - period * ((row - low) * (1 / period)).floor() if period else row
+            for row, low, period in zip(x, self.low.tolist(), self.periods.tolist(), strict=True)
+        ]
+
+    def difference(self, end: Points, start: Points) -> list[Tensor]:
+        """end - start, the short way round periodic axes."""
+        steps = (a - b for a, b in zip(end, start, strict=True))
+        return [
+            step - period * (step * (1 / period)).round() if period else step
+            for step, period in zip(steps, self.periods.tolist(), strict=True)
+        ]
+
+    def project(self, x: Points, outlet: Tensor) -> list[Tensor]:
+        """The nearest point on each particle's `outlet`, which counts along the absorbing faces."""
+        projected = list(x)
+        for index, face in enumerate(self.faces("absorb")):
+            distance, normal = self.contact(x, face)
+            projected = shifted(projected, -distance * (outlet == index), normal)
+        return projected
+
+    def wall_at(self, x: Points, outlet: Tensor) -> Tensor:
+        """The index into `walls` of points on their outlets."""
+        return outlet
+
+    def outlet_of(self, wall: Tensor) -> Tensor:
+        return wall
+
+    def nearest_outlet(self, x: Points) -> Tensor:
+        return torch.stack([self.contact(x, face).distance for face in self.faces("absorb")]).argmin(0)
+
+
+def _conormal(normal: Vector, noise: Matrix, like: Tensor) -> Vector:
+    """The covariance times the normal, scaled to advance one unit along the normal.
+
+    Where no noise reaches the wall it is the normal itself.
+    """
+    if all(sum(isinstance(entry, Tensor) or entry != 0 for entry in row) <= 1 for row in (normal, *noise)):
+        sources = zip(*noise, strict=True)
+        if all(sum(isinstance(entry, Tensor) or entry != 0 for entry in column) <= 1 for column in sources):
+            return normal  # independent noises at a wall across one axis
+    along = noise_along(normal, noise)
+    variance = dot(along, along)
+    divisor = at_least_tiny(variance, like)
+    silent = 1 - variance / divisor
+    return [dot(row, along) / divisor + silent * entry for row, entry in zip(noise, normal, strict=True)]

@@ -1,0 +1,1 @@
+"""Artifacts, their store, and users' own files."""

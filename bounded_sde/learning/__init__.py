@@ -1,0 +1,1 @@
+"""From observed tracks to trained networks."""
