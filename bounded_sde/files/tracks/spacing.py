@@ -1,0 +1,60 @@
+"""How far apart a table's rows are, and thinning those that are closer than `dt_obs`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bounded_sde.errors import BsdeError
+from bounded_sde.files.tracks.settings import KEY, Settings
+from bounded_sde.files.tracks.table import Table
+
+SAMPLE = 20_000
+
+
+def usual_step(table: Table) -> float:
+    """The median step; NaN if there is none. A track's last step is left out, as it may be cut short."""
+    rows = np.random.default_rng(0).integers(len(table) - 1, size=SAMPLE) if len(table) > SAMPLE else None
+    rows = np.arange(len(table) - 1) if rows is None else rows
+    steps = table.step[rows][np.isfinite(table.step[rows] + table.step[rows + 1])]
+    return float(np.quantile(steps, 0.5, method="lower")) if steps.size else np.nan
+
+
+def is_finer(step: float, settings: Settings) -> bool:
+    return step < settings.dt_obs * 0.6
+
+
+def thinned(table: Table, step: float, end: float, settings: Settings) -> Table:
+    """Keep exit records, and the rows a whole number of `dt_obs` after their track's first."""
+    dt, window = settings.dt_obs, min(settings.tolerance, 0.49 * step)
+    since = table.time - np.repeat(table.time[table.heads], table.sizes)
+    between = np.abs(since - dt * np.rint(since / dt)) > window
+    if np.mean(~between) < 0.6 * step / dt and not settings.tolerance_stated:
+        raise spacing_error(step, settings, "few rows lie a whole number of dt_obs after their track's first")
+    between[table.exits] = False
+    # Survivors of an interval that outlasts the record make no pair, so its exits cannot count either.
+    closing = (table.time + (window - since) % dt - window)[table.exits]
+    cut_short = np.zeros(len(table), bool)
+    cut_short[table.exits] = closing > end + window
+    table = table.without(between, "rows between observation times")
+    return table.without(cut_short[~between], "exit records in an interval that outlasts the record")
+
+
+def place_in_time(table: Table, start: np.ndarray | float, settings: Settings) -> Table:
+    """For this package's own files: add start times, and set aside exits between far-apart records.
+
+    Survivors make no pair there, so counting those exits would overstate the risk.
+    """
+    recorded = np.unique(np.delete(table.time, table.exits))
+    spans = np.diff(recorded, prepend=-np.inf, append=recorded[-1:])
+    unseen = spans[np.searchsorted(recorded, table.time[table.exits])] if recorded.size else np.inf
+    late = table.exits[np.flatnonzero(unseen > settings.dt_obs + settings.tolerance)]
+    table = replace(table, time=table.time + start)
+    return table.without(late, "exit records between recorded times more than dt_obs apart")
+
+
+def spacing_error(step: float, settings: Settings, problem: str) -> BsdeError:
+    usual = "" if np.isnan(step) else f", and the usual step is {step:.6g} (dates count in seconds)"
+    return BsdeError(
+        f"case.dt_obs: {problem}; dt_obs is {settings.dt_obs:g}{usual}; change it, "
+        f"or set {KEY}.tolerance to how far a step may be from it"
+    )

@@ -1,0 +1,110 @@
+"""Long tables in delimited text, as people save them."""
+
+import csv
+import io
+import re
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+
+from bounded_sde.errors import BsdeError
+from bounded_sde.files.tracks.cells import BLANKS, NUMBER
+from bounded_sde.files.tracks.layouts import KNOWN, Layout, build_table, find_layout
+from bounded_sde.files.tracks.names import plain
+from bounded_sde.files.tracks.settings import KEY, Settings
+from bounded_sde.files.tracks.table import Table
+
+SEPARATORS = ",;\t|"
+HEAD_LINES = 100
+
+
+def read(path: Path, settings: Settings) -> Table:
+    with io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig", errors="replace") as stream:
+        lines = list(islice(stream, HEAD_LINES))
+    top, separator = _find_header(lines, settings)
+    layout = find_layout(_split(lines[top], separator), settings)
+    measured = [layout.roles[role][0] for role in (*layout.state, "time")]
+    first: dict[int, str] = {}
+    for line in lines[top + 1 :]:  # units and further names may stand below the header
+        first = dict(enumerate(_split(line, separator)))
+        if any(re.search(r"\d", first.get(at, "")) for at in measured):
+            break
+        top += 1
+    if top + 1 == len(lines) < HEAD_LINES:
+        raise BsdeError(f"{KEY}.file: there are no rows of numbers below the header")
+
+    # Clean numbers are parsed as they are read, which is faster and smaller than going through text.
+    types = {}
+    if settings.decimal != "," and settings.date_format is None:
+        types = {at: pa.float64() for at in measured if re.match(NUMBER.format("."), first.get(at, ""))}
+    if first.get(track := layout.roles["track"][0], "").isdigit():
+        types[track] = pa.int64()
+    types = {at: types[found[0]] for found in layout.roles.values() if found[0] in types for at in found}
+    try:
+        data = _parse(path, layout, top + 1, separator, types)
+    except pa.ArrowInvalid:
+        data = _parse(path, layout, top + 1, separator, {})
+    return build_table(layout, data, settings, {})
+
+
+def _parse(
+    path: Path, layout: Layout, skip: int, separator: str, types: dict[int, pa.DataType]
+) -> dict[int, pa.ChunkedArray]:
+    """The layout's columns by position, as text unless `types` says otherwise."""
+    ragged = []
+
+    def judge(row: arrow_csv.InvalidRow) -> str:
+        if not row.text.strip(f' "{SEPARATORS}'):
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    wanted = {str(at): types.get(at, pa.string()) for at in layout.positions}
+    try:
+        data = arrow_csv.read_csv(
+            path,
+            arrow_csv.ReadOptions(skip_rows=skip, column_names=list(map(str, range(len(layout.header))))),
+            arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=judge),
+            arrow_csv.ConvertOptions(
+                include_columns=list(wanted),
+                column_types=wanted,
+                null_values=BLANKS,
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid:
+        if not ragged:
+            raise
+        raise BsdeError(
+            f"{KEY}.file: the header has {len(layout.header)} fields, and the row {ragged[0].text[:80]!r} "
+            f"has {ragged[0].actual_columns}; mend or remove that row"
+        ) from None
+    return dict(zip(layout.positions, data.columns, strict=True))
+
+
+def _split(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+
+
+def _find_header(lines: list[str], settings: Settings) -> tuple[int, str]:
+    """The first line, and the separator, that give the most of the names that are looked for."""
+    named = [*settings.names, settings.track, settings.time, settings.exit_column]
+    wanted = {plain(name) for name in named if name}
+    known = {plain(name) for names in KNOWN.values() for name in names}
+    best, found = 0, None
+    for number, line in enumerate(lines):
+        for separator in SEPARATORS:
+            fields = {plain(field) for field in _split(line, separator)}
+            # TrackMate's second header row has a few of the names too, so a whole format counts most.
+            whole = any(fields >= set(map(plain, names)) for names in KNOWN.values())
+            score = len(fields & (wanted | known)) + len(wanted) * whole
+            if score > best:
+                best, found = score, (number, separator)
+    if found is None:
+        raise BsdeError(
+            f"{KEY}.file: found no header that names {', '.join(settings.names)}; expected UTF-8 text "
+            "with commas, semicolons or tabs between the columns"
+        )
+    return found

@@ -1,0 +1,63 @@
+"""Where observed points lie with respect to the domain's walls."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from bounded_sde.core.domains import Domain
+from bounded_sde.files.tracks.table import FIRST_WALL
+
+CHUNK = 1 << 15  # stays in the cache, and bounds a polygon's table of rows by edges
+
+
+def beyond(domain: Domain, state: Sequence[np.ndarray], *kinds: str, touching: bool = False) -> np.ndarray:
+    """The mask of the points beyond a wall of these kinds or, if `touching`, on one."""
+    found = np.zeros(len(state[0]), bool)
+    if not (faces := domain.faces(*kinds)):
+        return found
+    dtype = torch.float32 if np.result_type(*state) == np.float32 else torch.float64
+    # A point on a curved wall is on it only up to rounding.
+    slack = 4 * domain.rounding(dtype) + 1e-6 * (domain.high - domain.low).max() if domain.curved else 0
+    if domain.curved:
+        suspects = np.arange(len(found))
+    else:  # a box is its own bounding box, and comparing is much cheaper than measuring
+        near = np.zeros_like(found)
+        for column, low, high in zip(state, domain.low.tolist(), domain.high.tolist(), strict=True):
+            near |= (column <= low) | (column >= high)
+        suspects = np.flatnonzero(near)
+    for start in range(0, len(suspects), CHUNK):
+        rows = suspects[start : start + CHUNK]
+        x = [torch.from_numpy(column[rows]).to(dtype) for column in state]
+        for face in faces:
+            distance = domain.contact(x, face).distance.numpy()
+            found[rows] |= distance <= slack if touching else distance < -slack
+    return found
+
+
+def wrap(domain: Domain, state: np.ndarray) -> None:
+    """Bring periodic coordinates into range in place, leaving those already there untouched."""
+    for axis in np.flatnonzero(domain.periods):
+        column, low, high = state[:, axis], float(domain.low[axis]), float(domain.high[axis])
+        rows = np.flatnonzero((column < low) | (column >= high))
+        column[rows] = low + (column[rows].astype(float) - low) % domain.periods[axis]
+
+
+def lie_on_walls(domain: Domain, places: np.ndarray) -> bool:
+    # Single precision forgives a wall's position having been rounded.
+    reached = [beyond(domain, list(x.T), "absorb", touching=True) for x in (places, places.astype("f4"))]
+    return bool(domain.walls) and bool((reached[0] | reached[1]).all())
+
+
+def onto_walls(domain: Domain, places: np.ndarray, ending: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The wall of each exit, and its place on that wall. A wall that the file names settles a corner."""
+    walls, projected = np.empty(len(places), np.int16), np.empty_like(places)
+    for start in range(0, len(places), CHUNK):
+        rows = slice(start, start + CHUNK)
+        x = list(torch.tensor(places[rows]).T)
+        named = torch.tensor(ending[rows]).long() - FIRST_WALL
+        outlet = torch.where(named >= 0, domain.outlet_of(named), domain.nearest_outlet(x))
+        walls[rows] = torch.where(named >= 0, named, domain.wall_at(x, outlet)).numpy()
+        projected[rows] = torch.stack(domain.project(x, outlet), 1).numpy()
+    # Projecting a point that is on its wall already would only add rounding.
+    return walls, np.where(beyond(domain, list(places.T), "absorb")[:, None], projected, places)
