@@ -66,7 +66,8 @@ def write_table(path: Path, blocks: Iterable[Paths], kind: Literal["csv", "parqu
             csv.writer(header, lineterminator="\n").writerow(map(_as_text, schema.names))
             stream.write(header.getvalue().encode())
             library = _library("pyarrow.csv")
-            writer = library.CSVWriter(stream, schema, write_options=library.WriteOptions(False))
+            options = library.WriteOptions(include_header=False)
+            writer = library.CSVWriter(stream, schema, write_options=options)
         else:
             writer = _library("pyarrow.parquet").ParquetWriter(stream, schema)
         with writer:
