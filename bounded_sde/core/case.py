@@ -61,6 +61,13 @@ class Case:
     def changed(self, **changes: Any) -> "Case":
         return Case({**self.spec, **changes})
 
+    def portable(self) -> dict[str, Any]:
+        """The case as plain data: a Python equation is named, never stored."""
+        source = self.spec.get("sde")
+        if source is None or isinstance(source, Mapping):
+            return self.spec
+        return {**self.spec, "sde": {"_target_": f"{type(source).__module__}.{type(source).__qualname__}"}}
+
     def describe(self, state: Any) -> str:
         """A state, as error messages name it."""
         values = np.asarray(state).tolist()

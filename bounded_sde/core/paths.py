@@ -28,6 +28,10 @@ class Paths:
     def __getitem__(self, paths: slice | np.ndarray) -> Self:
         return replace(self, **{name: getattr(self, name)[paths] for name in PER_PATH})
 
+    def survivors(self, column: int) -> np.ndarray:
+        """[path, coordinate] of those still inside at `times[column]`."""
+        return self.state[:, column][self.exit_time > self.times[column]]
+
     def survival(self) -> np.ndarray:
         """The share of the paths that are still inside, at each time."""
         return 1 - np.searchsorted(np.sort(self.exit_time), self.times, side="right") / len(self)

@@ -50,9 +50,9 @@ class Domain(ABC):
             distance, normal = self.contact(folded, face)
             direction = normal if noise is None else _conormal(normal, noise, distance)
             folded = shifted(folded, -2 * distance.clamp(max=0), direction)
-        return self._confine(folded, previous, faces)
+        return self.confine(folded, previous, faces)
 
-    def _confine(self, x: list[Tensor], previous: Points, faces: list[int]) -> list[Tensor]:
+    def confine(self, x: list[Tensor], previous: Points, faces: list[int]) -> list[Tensor]:
         """Undo the rare move that one mirror image does not bring inside."""
         if not faces:
             return x
@@ -93,6 +93,11 @@ class Domain(ABC):
             distance, normal = self.contact(x, face)
             projected = shifted(projected, -distance * (outlet == index), normal)
         return projected
+
+    def settle(self, x: Points, previous: Points, outlet: Tensor | None) -> list[Tensor]:
+        """Generated exit states, brought onto their outlets where those are known."""
+        folded = self.fold(x, previous)
+        return folded if outlet is None else self.project(folded, outlet)
 
     def wall_at(self, x: Points, outlet: Tensor) -> Tensor:
         """The index into `walls` of points on their outlets."""

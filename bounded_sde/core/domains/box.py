@@ -45,7 +45,7 @@ class Box(Domain):
         normal[axis] = -1.0 if side else 1.0
         return Contact(position - x[axis] if side else x[axis] - position, normal)
 
-    def _confine(self, x: list[Tensor], previous: Points, faces: list[int]) -> list[Tensor]:
+    def confine(self, x: list[Tensor], previous: Points, faces: list[int]) -> list[Tensor]:
         limits = [list(pair) for pair in self._limits[x[0].dtype]]
         for face in set(self.faces("absorb")) - set(faces):
             axis, side, *_ = self._faces[face]

@@ -1,0 +1,191 @@
+"""Tracks, split and scaled for learning, and the windows that are drawn from them."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bounded_sde.core.case import Case
+from bounded_sde.core.streams import numpy_stream
+from bounded_sde.core.tracks import Tracks
+from bounded_sde.errors import BsdeError, check_choice
+from bounded_sde.learning.schedule import choose_lags, time_bins
+from bounded_sde.sampling.encoding import Chart, Encoding
+from bounded_sde.sampling.rollout import precision_for, take
+
+TRAIN, VALIDATION, TEST = 0, 1, 2
+MIN_PAIRS = 200
+CELLS = 4096
+SURVEY = 400_000  # windows that scales and densities are estimated from
+KEPT_SHARE = 0.25  # of the windows drawn, when thin cells are favoured
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Moments of runs from which to look ahead. The last axis of each field counts windows."""
+
+    row: Tensor
+    run: Tensor
+    ahead: Tensor  # how many more observations the run has
+    state: Tensor
+    context: Tensor
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def take(self, index: Tensor) -> Self:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return type(self)(**{k: take(v, index) if v.ndim == 2 else v[index] for k, v in values.items()})
+
+    @property
+    def points(self) -> Tensor:
+        return torch.cat([self.state, self.context])
+
+
+def split_tracks(tracks: Tracks, seed: int, with_test: bool) -> np.ndarray:
+    """Each run's part. Whole tracks go together; a simulated case is tested on fresh paths instead."""
+    count = int(tracks.track.max()) + 1
+    rank = (numpy_stream(seed, "split").permutation(count) + 0.5) / count
+    return np.searchsorted([0.7, 0.8] if with_test else [0.9], rank)[tracks.track]
+
+
+class Dataset:
+    def __init__(self, case: Case, tracks: Tracks, timed: bool, learn: dict[str, Any], seed: int, device: torch.device):
+        self.variant = check_choice(learn["variant"], ("hybrid", "all", "confined"), "learn.variant")
+        self.case, self.seed, self.device, self.timed = case, seed, device, timed
+        self.tracks = tracks = _as_variant(tracks, self.variant, case)
+        self.context_names = (*case.vary, *(["t"] if timed else []))
+        self.part = split_tracks(tracks, seed, with_test=case.data is not None)
+        self._state = torch.from_numpy(tracks.state).to(device)
+        self._first_row, self._length, self._start_time, self._params, self.exit_wall = (
+            torch.from_numpy(values).to(device)
+            for values in (tracks.first_row, tracks.length, tracks.start_time, tracks.params, tracks.exit_wall)
+        )
+        if self.count(1, TRAIN) < MIN_PAIRS or self.count(1, VALIDATION) < 1:
+            raise BsdeError(
+                f"too few pairs to learn from: {self.count(1, TRAIN):,} for training, where {MIN_PAIRS} are "
+                f"needed, and {self.count(1, VALIDATION):,} in held-out tracks; "
+                + ("supply more tracks" if case.data else "raise simulate.paths")
+            )
+        self.exits = self.variant == "hybrid" and bool((tracks.exit_wall[self.part == TRAIN] >= 0).any())
+        self.on_walls = tracks.walls == case.domain.walls
+        self.outlets = len(case.domain.faces("absorb")) if self.on_walls else 1
+        self.lags = choose_lags(tracks.length[self.part == TRAIN], learn["lags"]) if self.variant == "hybrid" else [1]
+        self.edges = time_bins(self.lags)
+
+        self.dtype = torch.float64
+        survey = self.draw(1, TRAIN, SURVEY, numpy_stream(seed, "survey"))
+        self._low, self._high = survey.state.amin(1, keepdim=True), survey.state.amax(1, keepdim=True)
+        moving = (self._high > self._low)[:, 0].cpu().numpy()
+        low, high = (end[:, 0].cpu().numpy()[moving] for end in (self._low, self._high))
+        self.dtype = self._state.dtype if case.data is None else precision_for(low, high)
+        if timed and tracks.end_time > 1e4 * case.dt_obs:
+            self.dtype = torch.float64
+        self.encoding = self._encode(survey, learn)
+        self._keep: dict[int | None, Tensor] = {}
+
+    def _counts(self, lag: int | None, part: int) -> Tensor:
+        """How many windows of each run have `lag` observations ahead.
+
+        A lag of 0 asks for those whose next interval has a known outcome, and None for those that end in
+        an exit within the longest lag.
+        """
+        exited = self.exit_wall >= 0
+        if lag is None:
+            counts = self._length.clamp(max=self.lags[-1]) * exited
+        else:
+            counts = (self._length - lag).clamp(min=0) if lag else self._length - 1 + exited
+        return counts * torch.from_numpy(self.part == part).to(self.device)
+
+    def count(self, lag: int | None, part: int) -> int:
+        return int(self._counts(lag, part).sum())
+
+    def draw(self, lag: int | None, part: int, count: int, stream: np.random.Generator) -> Windows:
+        """`count` windows, evenly spread over all there are and in their order; or all, if there are fewer."""
+        counts = self._counts(lag, part)
+        ends = counts.cumsum(0)
+        total = int(ends[-1])
+        count = min(count, total)
+        rank = torch.arange(count, device=self.device)
+        if count < total:
+            rank = ((rank + torch.from_numpy(stream.random(count)).to(self.device)) * (total / count)).long()
+        run = torch.searchsorted(ends, rank.clamp_(max=total - 1), right=True)
+        length = self._length[run]
+        offset = rank - ends[run] + (length if lag is None else counts[run])
+        row = self._first_row[run] + offset
+        context = self._params[run].T
+        if self.timed:
+            context = torch.cat([context, (self._start_time[run] + offset * self.case.dt_obs)[None]])
+        return Windows(row, run, length - 1 - offset, self.state_at(row), context.to(self.dtype))
+
+    def draw_balanced(self, lag: int | None, part: int, count: int, stream: np.random.Generator) -> Windows:
+        """`count` shuffled windows that favour thinly populated cells, repeated if there are too few.
+
+        The choice depends on the start alone, so it leaves the law of what follows as it is.
+        """
+        if lag not in self._keep:
+            survey = self.draw(lag, TRAIN, SURVEY, numpy_stream(self.seed, "density"))
+            self._keep[lag] = _keep_chances(torch.bincount(self.cell(survey.state), minlength=CELLS))
+        windows = self.draw(lag, part, int(count / KEPT_SHARE), stream)
+        chances = self._keep[lag][self.cell(windows.state)].cumsum(0)
+        ranks = torch.from_numpy((np.arange(count) + stream.random(count)) / count).to(self.device)
+        chosen = torch.searchsorted(chances, ranks * chances[-1]).clamp_(max=len(windows) - 1)
+        return windows.take(chosen[torch.from_numpy(stream.permutation(count)).to(self.device)])
+
+    def state_at(self, row: Tensor) -> Tensor:
+        return self._state.index_select(0, row).T.to(self.dtype).contiguous()
+
+    def of_runs(self, name: str, run: Tensor) -> Tensor:
+        """A field of the tracks for each of `run`, on the device."""
+        return torch.from_numpy(getattr(self.tracks, name)[run.cpu().numpy()]).to(self.device)
+
+    def steps_to_end(self, windows: Windows) -> Tensor:
+        """How many observations the record could still have held."""
+        elapsed = (self.tracks.end_time - self._start_time[windows.run]) / self.case.dt_obs
+        return (elapsed - 1e-3).ceil().long() - (windows.row - self._first_row[windows.run])
+
+    def cell(self, state: Tensor) -> Tensor:
+        """Each state's cell in an even grid over the data."""
+        across = min(int((CELLS + 0.5) ** (1 / len(state))), 32)
+        per_length = (across / (self._high - self._low)).nan_to_num(posinf=0).to(state)
+        place = ((state - self._low.to(state)) * per_length).clamp_(0, across - 1).floor_()
+        return (across ** torch.arange(len(state), device=self.device).to(place) @ place).long()
+
+    def _encode(self, survey: Windows, learn: dict[str, Any]) -> Encoding:
+        chart = learn["chart"]
+        image = survey.state if chart is None else torch.stack(Chart(chart, self.case.names).forward(survey.state))
+        points = torch.cat([image, survey.context])
+        center, scale = points.mean(1).cpu().numpy(), points.std(1).cpu().numpy()
+        scale[scale == 0] = 1
+        if not learn["wall_features"]:
+            return Encoding(self.case, center, scale, None, chart)
+        domain, later = self.case.domain, self.state_at(survey.row + 1)
+        reach = []
+        for face in range(len(domain.kinds)):
+            before, after = (domain.contact(x, face).distance for x in (survey.state, later))
+            near = before <= before.quantile(0.3)
+            reach.append(max(float((after - before)[near].square().mean().sqrt()), 1e-3 * float(before.max()), 1e-30))
+        return Encoding(self.case, center, scale, np.array(reach), chart)
+
+
+def _keep_chances(population: Tensor) -> Tensor:
+    """Chances that fall with a cell's population, scaled so that about KEPT_SHARE of all windows is kept."""
+    weight = (population + 1.0).double() ** -0.5
+    return (weight * KEPT_SHARE * population.sum() / (weight * population).sum()).clamp(max=1)
+
+
+def _as_variant(tracks: Tracks, variant: str, case: Case) -> Tracks:
+    """The tracks as the paper's naive baselines see them."""
+    if variant == "hybrid":
+        return tracks
+    if tracks.walls != case.domain.walls:
+        raise BsdeError(f"learn.variant={variant} kills what lands outside, so it needs absorbing walls")
+    exited = tracks.exit_wall >= 0
+    if variant == "confined":
+        if exited.all():
+            raise BsdeError("learn.variant=confined: no path survives to the end; shorten case.horizon")
+        return tracks.select(~exited)
+    state = np.insert(tracks.state, np.cumsum(tracks.length)[exited], tracks.exit_state[exited], axis=0)
+    return replace(tracks, state=state, length=tracks.length + exited, exit_wall=np.full_like(tracks.exit_wall, -1))

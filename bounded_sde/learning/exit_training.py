@@ -1,0 +1,87 @@
+"""Training the exit network by cross-entropy, with censored tracks counted as far as they go."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bounded_sde.core.streams import numpy_stream, torch_stream
+from bounded_sde.learning.dataset import SURVEY, TRAIN, VALIDATION, Dataset, Windows
+from bounded_sde.learning.fitting import Batch, fit, size_for
+from bounded_sde.sampling.exits import ExitNetwork
+from bounded_sde.sampling.networks import Network
+
+
+class Outcomes:
+    """For each window and bin: the weight of its being at risk, and of its leaving by each outlet.
+
+    A window counts in a bin only if the record could have held the whole bin. One that is lost from sight
+    inside a bin drops out of it, so an exit there is weighted by the chance that the track would have been
+    followed to the bin's end. Otherwise censoring would inflate the hazard.
+    """
+
+    def __init__(self, data: Dataset):
+        self._data = data
+        self._edges = torch.tensor(data.edges, device=data.device)
+        windows = data.draw(0, TRAIN, SURVEY, numpy_stream(data.seed, "censoring"))
+        room, longest = data.steps_to_end(windows), data.edges[-1]
+        lost = (data.exit_wall[windows.run] < 0) & (windows.ahead < room)
+        # Index k - 1 is about the k-th interval ahead.
+        reached = torch.minimum(windows.ahead, room - 1).clamp(0, longest)
+        at_risk = torch.bincount(reached, minlength=longest + 1).flip(0).cumsum(0).flip(0)
+        losses = torch.bincount(reached[lost], minlength=longest + 1)
+        self._followed = (1 - losses / at_risk.clamp(min=1)).cumprod(0).clamp(min=1e-6)
+
+    def __call__(self, windows: Windows) -> tuple[Tensor, Tensor]:
+        """[bin, window] and [bin * outlet, window]."""
+        data, edges = self._data, self._edges[:, None]
+        wall = data.exit_wall[windows.run].long()
+        recordable = edges <= data.steps_to_end(windows)
+        stays = (edges <= windows.ahead).float()
+        in_bin = torch.bucketize(windows.ahead + 1, self._edges) == torch.arange(len(edges), device=data.device)[:, None]
+        weight = self._followed[edges - 1] / self._followed[windows.ahead.clamp(max=data.edges[-1])]
+        leaves = weight * (in_bin & recordable & (wall >= 0))
+        outlet = data.case.domain.outlet_of(wall) if data.on_walls else wall
+        by_outlet = leaves[:, None] * (outlet == torch.arange(data.outlets, device=data.device)[:, None])
+        return stays + leaves, by_outlet.flatten(0, 1)
+
+
+def train_exit(data: Dataset, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The network's arrays and its training curve; no network where nothing ever leaves."""
+    if not data.exits:
+        return {"network": None, "curves": {}}
+    picks = numpy_stream(data.seed, "exit examples")
+    stream = torch_stream(picks, data.device)
+    outcomes = Outcomes(data)
+
+    def examples(windows: Windows) -> Batch:
+        return [data.encoding.features(windows.state, windows.context), *outcomes(windows)]
+
+    fixed = None if settings["pairs"] is None else examples(data.draw(0, TRAIN, settings["pairs"], picks))
+
+    def draw(count: int) -> Batch:
+        if fixed is None:
+            return examples(data.draw_balanced(0, TRAIN, count, picks))
+        chosen = torch.from_numpy(picks.integers(fixed[0].shape[1], size=count)).to(data.device)
+        return [rows[:, chosen] for rows in fixed]
+
+    def thin(hidden: Tensor) -> Tensor:
+        kept = torch.rand(hidden.shape, generator=stream, device=data.device) >= settings["dropout"]
+        return hidden * kept / (1 - settings["dropout"])
+
+    def loss(batch: Batch, training: bool = True) -> Tensor:
+        features, at_risk, leaves = batch
+        logits = network(features, dropout=thin if training and settings["dropout"] else None).clamp(-40, 40)
+        total = logits.exp().view(len(data.edges), data.outlets, -1).sum(1).log1p()
+        return (at_risk * total).sum(0) - (leaves * logits).sum(0)
+
+    held_out = examples(data.draw(0, VALIDATION, 100_000, picks))
+    hidden, steps, batch = size_for(settings, data.count(0, TRAIN) if fixed is None else fixed[0].shape[1])
+    features, at_risk, leaves = draw(50_000)
+    network = Network.random([len(features), *hidden, len(leaves)], settings["activation"], stream)
+    rates = (leaves.sum(1) + 0.01) / (at_risk.sum(1).repeat_interleave(data.outlets) + 1)
+    network.layers[-1][:, -1] = rates.log()
+    curve = fit(network, loss, draw, lambda: loss(held_out, False), steps, batch, settings, stream, "exit network")
+    return {"network": ExitNetwork(network, data.edges, data.outlets).tree, "curves": {"exit": np.asarray(curve)}}

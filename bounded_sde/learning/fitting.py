@@ -1,0 +1,108 @@
+"""The training loop that every network shares."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from bounded_sde.core.hardware import keep_freed_memory
+from bounded_sde.errors import BsdeError, check_choice
+from bounded_sde.learning.optimiser import Optimiser
+from bounded_sde.sampling.networks import Network
+from bounded_sde.sampling.rollout import take
+
+Batch = list[Tensor]  # each [row, example]
+POOL = 1 << 18  # examples drawn at a time
+CHECKS = 16
+
+
+def fit(
+    network: Network,
+    loss: Callable[[Batch], Tensor],
+    draw: Callable[[int], Batch],
+    held_out: Callable[[], Tensor],
+    steps: int,
+    batch: int,
+    settings: Mapping[str, Any],
+    stream: torch.Generator,
+    title: str,
+) -> np.ndarray:
+    """Train in place, and return the curve: rows of step, training loss and held-out loss.
+
+    `loss` and `held_out` give one value for each example. The last weights are kept unless earlier ones,
+    those from before training included, are clearly better on the held-out examples.
+    """
+    keep_freed_memory()
+    soap = check_choice(settings["optimiser"], ("soap", "adam"), "optimiser") == "soap"
+    optimiser = Optimiser(network.layers, soap, settings["weight_decay"])
+    batches = max(min(POOL // batch, steps), 1)
+    pool = draw(batches * batch)
+    columns = torch.arange(batch, device=stream.device)
+    running = torch.zeros((), device=stream.device)
+
+    def step() -> None:
+        value = loss([take(rows, columns) for rows in pool]).mean()
+        optimiser.step(torch.autograd.grad(value, network.layers))
+        running.add_(value.detach())
+        columns.add_(batch).remainder_(batches * batch)
+
+    def check() -> tuple[Tensor, list[Tensor]]:
+        with torch.no_grad():
+            return held_out().double(), [layer.clone() for layer in network.layers]
+
+    best = last = check()
+    curve = [(0, math.nan, float(best[0].mean()))]
+    for layer in network.layers:
+        layer.requires_grad_(True)
+    run = _replayed(step, stream) if stream.device.type == "cuda" else step
+    for done in tqdm(range(steps), desc=title, leave=False, disable=None):
+        if done and done % batches == 0:
+            for rows, fresh in zip(pool, draw(batches * batch), strict=True):
+                rows.copy_(fresh)
+        if done % 40 == 0 or done in (2, 5, 10, 20):
+            _require_finite(running, title)
+            optimiser.refresh_bases()
+        # Falling to zero averages out the noise of the gradients.
+        optimiser.rate.fill_(settings["rate"] * (min((done + 1) / 30, 1) * (1 - done / steps) ** 1.5 if soap else 1))
+        run()
+        if (done + 1) * CHECKS // steps > done * CHECKS // steps:
+            last = check()
+            curve.append((done + 1, float(running) / (done + 1 - curve[-1][0]), float(last[0].mean())))
+            _require_finite(running, title)
+            running.zero_()
+            best = min(best, last, key=lambda checkpoint: float(checkpoint[0].mean()))
+    gain = last[0] - best[0]
+    clearly_better = gain.mean() > 3 * gain.std(correction=0) / math.sqrt(len(gain))
+    network.layers = (best if clearly_better else last)[1]
+    return np.array(curve)
+
+
+def _require_finite(loss: Tensor, title: str) -> None:
+    if not loss.isfinite():
+        raise BsdeError(f"{title}: the loss is no longer finite; lower the learning rate (`rate`)")
+
+
+def _replayed(step: Callable[[], None], stream: torch.Generator) -> Callable[[], None]:
+    """`step` as a CUDA graph: launching its many small kernels one by one takes far longer than they do."""
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        step()  # the libraries set themselves up on first use; the rate is still 0
+    torch.cuda.current_stream().wait_stream(side)
+    graph = torch.cuda.CUDAGraph()
+    graph.register_generator_state(stream)
+    with torch.cuda.graph(graph):
+        step()
+    return graph.replay
+
+
+def size_for(settings: Mapping[str, Any], examples: int) -> tuple[list[int], int, int]:
+    """Hidden widths, steps and batch: those asked for, cut down where there is little data."""
+    hidden, batch = list(settings["hidden"]), min(settings["batch"], max(examples // 16, 128))
+    if settings["optimiser"] == "soap" and examples < 20_000:
+        hidden = [min(width, 32) for width in hidden[:2]]
+    return hidden, min(settings["steps"], max(settings["epochs"] * examples // batch, 200)), batch

@@ -1,0 +1,43 @@
+"""Which lags to learn, and the bins of exit time that go with them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bounded_sde.errors import BsdeError, check_list
+
+MAX_LAGS = 5
+LONGEST = 1000
+MIN_WINDOWS = 4000  # disjoint ones, for a lag to be worth a network
+BIN_RATIO = 1.7
+
+
+def choose_lags(lengths: np.ndarray, asked: Any) -> list[int]:
+    """A ladder down from the longest run, in which each lag divides the next wherever it can.
+
+    >>> choose_lags(np.full(10_000, 101), "auto")
+    [1, 5, 25, 50, 100]
+    """
+    if asked != "auto":
+        lags = check_list(asked, "learn.lags", of="whole numbers, or auto")
+        if not all(isinstance(lag, int) and 1 <= lag < lengths.max() for lag in lags):
+            raise BsdeError(f"learn.lags: each must be a whole number from 1 to {lengths.max() - 1}, got {asked}")
+        return sorted({1, *lags})
+    ladder = [int(lengths.max()) - 1]
+    while ladder[-1] > 1:
+        ladder.append(ladder[-1] // next((p for p in (2, 3, 5) if ladder[-1] % p == 0), 2))
+    enough = (lag for lag in ladder[-2::-1] if lag <= LONGEST and ((lengths - 1) // lag).sum() >= MIN_WINDOWS)
+    lags = [1, *enough]
+    while len(lags) > MAX_LAGS:  # drop the one whose neighbours are closest
+        del lags[min(range(1, len(lags) - 1), key=lambda i: lags[i + 1] / lags[i - 1])]
+    return lags
+
+
+def time_bins(lags: list[int]) -> list[int]:
+    """The ends of the bins: every lag, and enough between them that no bin is wide for its age."""
+    edges = {1}
+    for short, long in zip(lags, lags[1:], strict=False):
+        parts = math.ceil(math.log(long / short, BIN_RATIO))
+        edges.update(round(short * (long / short) ** (part / parts)) for part in range(1, parts + 1))
+    return sorted(edges)

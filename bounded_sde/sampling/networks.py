@@ -1,0 +1,94 @@
+"""The networks of a surrogate, and how each is stored as plain arrays."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from bounded_sde.errors import check_choice
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    # As accurate here as SiLU, at the price of ReLU.
+    "hardswish": lambda x: functional.hardswish(x, inplace=not x.requires_grad),
+    "leaky_relu": functional.leaky_relu,
+    "tanh": torch.tanh,
+}
+CHUNK = {"cpu": 4096, "cuda": 1 << 20}  # on a CPU, what keeps a layer's output in cache
+
+
+@dataclass
+class Network:
+    """A perceptron from [input, particle] to [output, particle]. A layer's last column is its bias."""
+
+    layers: list[Tensor]
+    activation: str
+
+    @classmethod
+    def random(cls, widths: Sequence[int], activation: str, stream: torch.Generator) -> Self:
+        check_choice(activation, ACTIVATIONS, "activation")
+        layers = [
+            torch.randn(after, before + 1, generator=stream, device=stream.device) / math.sqrt(before)
+            for before, after in pairwise(widths)
+        ]
+        if activation == "hardswish":  # its slope at 0 is a half
+            layers = [layer * 1.6 for layer in layers]
+        layers[-1] *= 0.05
+        return cls(layers, activation)
+
+    def __call__(self, inputs: Tensor, outputs: int | None = None, dropout: Callable | None = None) -> Tensor:
+        """All outputs, or only the first `outputs`."""
+        *body, last = [(layer[:, -1].contiguous(), layer[:, :-1].T) for layer in self.layers]
+        bias, weight = last[0][:outputs, None], last[1].T[:outputs]
+        results = []
+        for hidden in inputs.T.split(CHUNK[inputs.device.type]):
+            for layer_bias, layer_weight in body:
+                hidden = ACTIVATIONS[self.activation](torch.addmm(layer_bias, hidden, layer_weight))
+                if dropout is not None:
+                    hidden = dropout(hidden)
+            results.append(torch.addmm(bias, weight, hidden.T))
+        return torch.cat(results, 1) if len(results) > 1 else results[0]
+
+    @property
+    def tree(self) -> dict[str, Any]:
+        layers = {str(i): layer.detach().cpu().numpy() for i, layer in enumerate(self.layers)}
+        return {"layers": layers, "activation": self.activation}
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any], device: torch.device) -> Self:
+        layers = [torch.tensor(tree["layers"][str(i)], device=device) for i in range(len(tree["layers"]))]
+        return cls(layers, check_choice(tree["activation"], ACTIVATIONS, "activation"))
+
+
+@dataclass
+class Generator:
+    """Turns normal noise into a displacement.
+
+    With twice as many outputs as noises it returns shift + gain * noise, so that a Gaussian whose width
+    depends on the state, tails included, costs the network next to nothing.
+    """
+
+    network: Network
+    scale: Tensor  # [output, 1], in the case's units
+
+    def __call__(self, inputs: Tensor, noise: Tensor) -> Tensor:
+        outputs = self.network(torch.cat([inputs, noise]))
+        if len(outputs) > len(noise):
+            outputs = torch.addcmul(outputs[: len(noise)], outputs[len(noise) :], noise)
+        return outputs * self.scale
+
+    def sample(self, inputs: Tensor, stream: torch.Generator) -> Tensor:
+        return self(inputs, torch.randn(len(self.scale), inputs.shape[1], generator=stream, device=inputs.device))
+
+    @property
+    def tree(self) -> dict[str, Any]:
+        return {**self.network.tree, "scale": self.scale.cpu().numpy()}
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any], device: torch.device) -> Self:
+        return cls(Network.from_tree(tree, device), torch.tensor(np.asarray(tree["scale"]), device=device))

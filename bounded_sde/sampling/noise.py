@@ -1,0 +1,50 @@
+"""A random stream for each particle, cheap enough to live inside the fused step.
+
+The generator is Blackman and Vigna's xoshiro128+. Since its state
+travels with the particle, a path does not depend on its neighbours, nor on when exited ones are dropped.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+
+def seed_words(count: int, stream: torch.Generator) -> Tensor:
+    """[4, particle] of int32 state."""
+    return torch.randint(-(2**31), 2**31, (4, count), generator=stream, device=stream.device, dtype=torch.int32)
+
+
+class Noise:
+    def __init__(self, words: Sequence[Tensor], dtype: torch.dtype):
+        self.words = list(words)
+        self._dtype = dtype
+        self._halves: list[Tensor] = []
+
+    def bits(self) -> Tensor:
+        a, b, c, d = self.words
+        mixed_c, mixed_d = c ^ a, d ^ b
+        # The mask turns PyTorch's arithmetic shift into a logical one.
+        rotated = (mixed_d << 11) | ((mixed_d >> 21) & 0x7FF)
+        self.words = [a ^ mixed_d, b ^ mixed_c, mixed_c ^ (b << 9), rotated]
+        return a + d
+
+    def coarse_uniform(self) -> Tensor:
+        """On (-1/2, 1/2), at the midpoints of 65,536 cells: plenty for an angle or one decision."""
+        if not self._halves:
+            word = self.bits()
+            self._halves = [(word << 16) >> 16, word >> 16]
+        return self._halves.pop().to(torch.float32) * 2.0**-16 + 2.0**-17
+
+    def normals(self, count: int) -> list[Tensor]:
+        """By Box and Muller's transform. The radius has 23 bits, which reach 5.8 standard deviations."""
+        draws: list[Tensor] = []
+        while len(draws) < count:
+            uniform = (self.bits() >> 9).to(torch.float32) * 2.0**-23 + (0.5 + 2.0**-24)
+            radius = (-2 * uniform.log()).sqrt()
+            angle = self.coarse_uniform() * (2 * math.pi)
+            draws.append(radius * angle.sin())
+            if len(draws) < count:
+                draws.append(radius * angle.cos())
+        return [draw.to(self._dtype) for draw in draws]

@@ -1,0 +1,116 @@
+"""Monte Carlo simulation of a case's equation."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bounded_sde.core.case import Case
+from bounded_sde.core.equations import ObjectEquation
+from bounded_sde.core.hardware import pick_device
+from bounded_sde.core.starts import read_law
+from bounded_sde.core.streams import numpy_stream
+from bounded_sde.core.timegrid import MAX_STEPS
+from bounded_sde.errors import BsdeError, check_choice
+from bounded_sde.sampling.exploration import explore
+from bounded_sde.sampling.fusion import Kernel, fuse
+from bounded_sde.sampling.noise import seed_words
+from bounded_sde.sampling.rollout import Block, Cloud, Job, Sampler, precision_for, take
+from bounded_sde.sampling.step import FAULT, INSIDE, Step
+
+STEPS_PER_SWEEP = {"cpu": 24, "cuda": 200}  # between two removals of exited particles
+
+
+class Simulator(Sampler):
+    """Euler-Maruyama, with an optional Heun corrector on the drift and a Brownian-bridge exit test.
+
+    `compile` is true, false, or "auto" to compile for jobs that are large enough to gain by it.
+    """
+
+    purpose = "simulator"
+
+    def __init__(self, case: Case, device: str | torch.device = "auto", compile: bool | str = "auto"):
+        self.case, self.device, self.walls = case, pick_device(device), case.domain.walls
+        self.compile = check_choice(str(compile).lower(), ("auto", "true", "false"), "simulate.compile")
+        bounded = np.isfinite(case.domain.high - case.domain.low)
+        self.dtype = precision_for(case.domain.low[bounded], case.domain.high[bounded])
+        if isinstance(case.equation, ObjectEquation):
+            case.equation.place(self.device, self.dtype)
+            case.equation.probe(*self._trial_points())
+        self.context_names = (*case.vary, *(["t"] if case.equation.uses_time else []))
+        self._step = Step(case, self.context_names)
+        self._fused: Kernel | None = None
+        self._start_box: np.ndarray | None = None
+
+    def start_box(self) -> np.ndarray:
+        if self._start_box is None:
+            self._start_box = explore(self)
+        return self._start_box
+
+    def _trial_points(self) -> tuple[Tensor, dict[str, Tensor]]:
+        """A few states in the domain, and a context for them."""
+        domain = self.case.domain
+        low = np.where(np.isfinite(domain.low), domain.low, np.minimum(domain.high, 1) - 2)
+        high = np.where(np.isfinite(domain.high), domain.high, np.maximum(low, -1) + 2)
+        law = read_law("uniform", self.case, "case.domain", lambda: np.array([low, high]))
+        x = torch.from_numpy(law(61, numpy_stream(0, "trial")).T).to(self.device, self.dtype)
+        return x, {name: torch.full_like(x[0], sum(ends) / 2) for name, ends in self.case.vary.items()}
+
+    def begin(self, cloud: Cloud, block: Block) -> Cloud:
+        if block.job.steps[-1] * self.case.substeps > MAX_STEPS:
+            raise BsdeError(f"times: the last is over the limit of {MAX_STEPS:,} steps of case.dt")
+        return replace(cloud, noise=seed_words(len(cloud), block.stream))
+
+    def compiles(self, job: Job) -> bool:
+        """Decided from the whole job, so that its blocks and shards all round alike."""
+        work = job.paths * job.steps[-1] * self.case.substeps
+        worthwhile = work >= (2e7 if job.paths >= 100_000 else 3e8)
+        return self.compile == "true" or (self.compile == "auto" and worthwhile)
+
+    def advance(self, cloud: Cloud, start: int, end: int, block: Block) -> Cloud:
+        first, last = start * self.case.substeps, end * self.case.substeps
+        sweeps = max(1, round((last - first) / STEPS_PER_SWEEP[self.device.type]))
+        edges = [first + (last - first) * sweep // sweeps for sweep in range(sweeps + 1)]
+        for step, until in zip(edges, edges[1:], strict=False):
+            if len(cloud):
+                cloud = self._sweep(cloud, step, until, block)
+        return cloud
+
+    def _sweep(self, cloud: Cloud, first: int, last: int, block: Block) -> Cloud:
+        assert cloud.noise is not None
+        count, outlets = len(cloud.state), max(len(self.case.domain.faces("absorb")), 1)
+        # Four columns keep each scalar on the 16-byte boundary that CUDA kernels are compiled for.
+        counts = torch.arange(last - first, device=self.device)[:, None].repeat(1, 4)
+        ticks, elapsed = (counts + 1) * outlets, (counts + first).double() * self.case.dt
+        clocks = list(zip(ticks.int()[:, 0], elapsed.to(self.dtype)[:, 0], strict=True))
+        rows = [torch.full_like(cloud.noise[0], INSIDE), *cloud.state, *cloud.noise]
+        context = list(cloud.context)
+        step = self._kernel(block.job, [*clocks[0], *rows, *context])
+        for clock in clocks:
+            rows = step(*clock, *rows, *context)
+        status = rows[0]
+        cloud = Cloud(cloud.index, torch.stack(rows[1 : count + 1]), cloud.context, torch.stack(rows[-4:]))
+        gone = status.nonzero()[:, 0]
+        if not len(gone):
+            return cloud
+        codes, landed = status[gone].long(), take(cloud.state, gone)
+        if codes.min() == FAULT:
+            state = self.case.describe(landed[:, codes.argmin()].cpu())
+            raise BsdeError(
+                f"the drift or diffusion is NaN or infinite at {state}, near t={first * self.case.dt:g}; "
+                "mend the formula or the domain, or lower case.dt if the steps blew up"
+            )
+        outlet = codes % outlets
+        on_wall = self.case.domain.project(landed, outlet)
+        time = (first - 0.5 + (codes // outlets).double()) * self.case.dt  # the middle of its step
+        block.record_exits(cloud.index[gone], time, self.case.domain.wall_at(on_wall, outlet), on_wall)
+        return cloud.take((status == INSIDE).nonzero()[:, 0])
+
+    def _kernel(self, job: Job, inputs: list[Tensor]) -> Kernel:
+        if not self.compiles(job) or len(inputs[2]) == 1:  # PyTorch would compile again for a single particle
+            return self._step
+        if self._fused is None:
+            # One size for every job, so that the compiler's cache serves them all.
+            self._fused = fuse(self._step, [row[:1].repeat(65_536) if row.ndim else row.clone() for row in inputs])
+        return self._fused

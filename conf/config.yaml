@@ -1,0 +1,78 @@
+# Every setting and its default. docs/configuration.md explains them.
+defaults:
+  - _self_
+  - case: brownian
+  - optional tuning: ${case}
+  - preset: default
+  - optional special: ${preset}_${case}
+
+seed: 0
+device: auto
+out: null
+store: outputs/store
+model: null
+shards: 1
+shard: null
+
+simulate:
+  paths: null
+  compile: auto
+  check_dt: true
+
+learn:
+  variant: hybrid
+  lags: auto
+  wall_features: true
+  chart: null
+
+label:
+  anchors: 4096
+  draws: 16
+  neighbours: null
+  pool: 1000000
+  solver: angle
+  steps: 8
+  scale: null
+
+exit:
+  hidden: [64, 64, 64]
+  activation: hardswish
+  optimiser: soap
+  rate: 0.005
+  weight_decay: 0
+  dropout: 0
+  steps: 8000
+  epochs: 30
+  batch: 8192
+  pairs: null
+
+generator:
+  hidden: [48, 48, 48]
+  activation: hardswish
+  gain: true
+  optimiser: soap
+  rate: 0.004
+  weight_decay: 0
+  label_steps: 500
+  label_batch: 2048
+  steps: 5000
+  epochs: 30
+  batch: 2048
+  by_lag: {}
+
+generate:
+  paths: null
+  times: null
+  start: null
+  params: null
+  extrapolate: false
+  export: []
+
+evaluate:
+  paths: 400000
+  strict: true
+
+hydra:
+  output_subdir: null
+  job:
+    chdir: false
