@@ -68,10 +68,10 @@ class Case:
             return self.spec
         return {**self.spec, "sde": {"_target_": f"{type(source).__module__}.{type(source).__qualname__}"}}
 
-    def describe(self, state: Any) -> str:
+    def describe(self, state: Any, digits: int = 7) -> str:
         """A state, as error messages name it."""
         values = np.asarray(state).tolist()
-        return ", ".join(f"{name}={value:.7g}" for name, value in zip(self.names, values, strict=True))
+        return ", ".join(f"{name}={value:.{digits}g}" for name, value in zip(self.names, values, strict=True))
 
     def _mapping(self, key: str) -> dict[str, Any]:
         entries = self.spec.get(key, {})

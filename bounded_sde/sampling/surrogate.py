@@ -33,7 +33,7 @@ class Surrogate(Sampler):
         self.case = Case(tree["case"])
         self.dtype = torch.float64 if tree["double"] else torch.float32
         self.walls, self.context_names = tuple(tree["walls"]), tuple(tree["context_names"])
-        self.first_time = tree["first_time"]
+        self.first_time, self._naive = tree["first_time"], tree["variant"] != "hybrid"
         self.encoding = Encoding(self.case, **tree["encoding"])
         self.regions = Regions(**tree["regions"])
         generators = {name: Generator.from_tree(part, self.device) for name, part in tree["generators"].items()}
@@ -124,11 +124,13 @@ class Surrogate(Sampler):
                 cloud, features = cloud.take(stay), take(features, stay)
         if not len(cloud):
             return cloud
-        moved = self.encoding.displace(cloud.state, self.generators[lag].sample(features, block.stream))
-        naive = self.tree["variant"] != "hybrid"
-        state = torch.stack(self.case.domain.fold(moved, cloud.state, survivors=not naive))
-        cloud = Cloud(cloud.index, state, cloud.context)
-        return self._kill_outside(cloud, start, block) if naive and self.walls else cloud
+        cloud = Cloud(cloud.index, self.move(cloud.state, features, lag, block.stream), cloud.context)
+        return self._kill_outside(cloud, start, block) if self._naive and self.walls else cloud
+
+    def move(self, state: Tensor, features: Tensor, lag: int, stream: torch.Generator) -> Tensor:
+        """Where particles are after `lag` observations, given that they have not left."""
+        moved = self.encoding.displace(state, self.generators[lag].sample(features, stream))
+        return torch.stack(self.case.domain.fold(moved, state, survivors=not self._naive))
 
     def _leave(
         self, cloud: Cloud, features: Tensor, start: int, time_bin: Tensor, outlet: Tensor, block: Block
