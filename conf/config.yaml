@@ -38,10 +38,10 @@ exit:
   hidden: [64, 64, 64]
   activation: hardswish
   optimiser: soap
-  rate: 0.005
+  rate: 0.01
   weight_decay: 0
   dropout: 0
-  steps: 8000
+  steps: 5000
   epochs: 30
   batch: 8192
   pairs: null
@@ -51,14 +51,15 @@ generator:
   activation: hardswish
   gain: true
   optimiser: soap
-  rate: 0.004
+  rate: 0.01
   weight_decay: 0
   label_steps: 500
   label_batch: 2048
-  steps: 5000
+  steps: 3000
   epochs: 30
   batch: 2048
-  by_lag: {}
+  step_hidden: []
+  exit_hidden: [48, 48]
 
 generate:
   paths: null
@@ -69,7 +70,7 @@ generate:
   export: []
 
 evaluate:
-  paths: 400000
+  paths: null
   strict: true
 
 hydra:

@@ -12,7 +12,7 @@ from bounded_sde.core.statistics import Gap, share_gap
 from bounded_sde.core.streams import numpy_stream
 from bounded_sde.core.timegrid import recording_steps
 from bounded_sde.errors import BsdeError, ExtrapolationError, check_keys, check_list
-from bounded_sde.evaluation.checks import SMALLEST_SHARE, Checks, tolerances
+from bounded_sde.evaluation.checks import SMALLEST_SHARE, Checks, check_steps, tolerances
 from bounded_sde.evaluation.diagnostics import PLOTTED, Evaluation, conclude, exit_plots, exits_by_wall
 from bounded_sde.evaluation.exact import Survival, exact_survival
 from bounded_sde.sampling.batches import training_law
@@ -33,15 +33,6 @@ class Probe:
 
     def head(self, count: int) -> "Probe":
         return Probe(self.label, self.x0[:count], {name: values[:count] for name, values in self.params.items()})
-
-
-def check_steps(case: Case) -> list[int]:
-    """When to compare, in units of dt_obs. By default two of the times need jumps of several lengths."""
-    spec = case.spec.get("checks", {})
-    check_keys(spec, "case.checks", optional=("starts", "times"))
-    if "times" in spec:
-        return [step for step in recording_steps(spec["times"], case.dt_obs, "case.checks.times") if step]
-    return sorted({max(round(case.observations * share), 1) for share in (0.15, 0.45, 1)})
 
 
 def probes(simulator: Simulator, count: int, seed: int) -> list[Probe]:
@@ -78,7 +69,7 @@ def evaluate_against_simulation(model: Surrogate, simulator: Simulator, paths: i
             f"the model was trained on case {model.case.name!r}, whose coordinates, walls, `vary` or dt_obs "
             f"differ from those of case {case.name!r}; set case= to match"
         )
-    steps = check_steps(case)
+    steps = check_steps(case, case.observations)
     if paths is None:
         work = len(probes(simulator, 1, seed)) * steps[-1] * case.substeps * len(case.names)
         paths = int(np.clip(WORK / work, 20_000, 500_000))

@@ -10,7 +10,7 @@ from bounded_sde.core.statistics import Gap, kaplan_meier, risk_table, w1_gap
 from bounded_sde.core.streams import numpy_stream, torch_stream
 from bounded_sde.core.tracks import Tracks
 from bounded_sde.errors import BsdeError
-from bounded_sde.evaluation.checks import MIN_SAMPLE, Checks, tolerances
+from bounded_sde.evaluation.checks import MIN_SAMPLE, Checks, check_steps, tolerances
 from bounded_sde.evaluation.diagnostics import PLOTTED, Evaluation, conclude, exit_plots, exits_by_wall
 from bounded_sde.sampling.surrogate import Surrogate
 
@@ -60,7 +60,7 @@ def evaluate_against_tracks(model: Surrogate, held_out: Tracks, paths: int | Non
         at_risk, exits = risk_table(0 * step, np.minimum(step, room), left, age)
         return generated, np.where(left, step, age), at_risk, kaplan_meier(at_risk, exits)[0]
 
-    for age in sorted({max(round(cohort.steps * share), 1) for share in (0.15, 0.45, 1)}):
+    for age in sorted({min(step, cohort.steps) for step in (*check_steps(case, cohort.steps), cohort.steps)}):
         routes = {"single steps": model.with_lags([])} if len(model.lags) > 1 and age > 1 else {}
         for route, sampler in {**routes, "": model}.items():
             where = {"time": age * case.dt_obs, **({"route": route} if route else {})}
@@ -84,7 +84,7 @@ def evaluate_against_tracks(model: Surrogate, held_out: Tracks, paths: int | Non
             name: exits_by_wall(when, wall, np.r_[1, alive[:-1]] / np.maximum(risk, 1), len(model.walls))
             for name, (when, wall, alive, risk) in sides.items()
         }
-    plots |= _check_steps(checks, held_out, seed)
+    plots |= _single_steps(checks, held_out, seed)
     curves = {
         "start": "held-out tracks",
         "times": (np.arange(1, cohort.steps + 1) * case.dt_obs).tolist(),
@@ -102,7 +102,7 @@ def evaluate_against_tracks(model: Surrogate, held_out: Tracks, paths: int | Non
 
 
 @torch.no_grad()
-def _check_steps(checks: Checks, tracks: Tracks, seed: int) -> dict[str, Any]:
+def _single_steps(checks: Checks, tracks: Tracks, seed: int) -> dict[str, Any]:
     """Single steps: their law, and whether what the model fails to predict has memory or follows the clock."""
     model, case = checks.model, checks.model.case
     stream = numpy_stream(seed, "held-out steps")

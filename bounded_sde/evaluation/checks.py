@@ -8,6 +8,7 @@ import numpy as np
 from bounded_sde.core.case import Case
 from bounded_sde.core.formulas import positive
 from bounded_sde.core.statistics import Gap, w1_gap
+from bounded_sde.core.timegrid import recording_steps
 from bounded_sde.errors import check_keys
 from bounded_sde.sampling.surrogate import Surrogate
 
@@ -43,6 +44,15 @@ def tolerances(case: Case) -> dict[str, float]:
     check_keys(given, "case.tolerance", optional=TOLERANCES)
     harder = {"survival": 0.01, "wall_share": 0.01} if case.vary or case.data or len(case.names) > 4 else {}
     return {**TOLERANCES, **harder, **{k: positive(v, f"case.tolerance.{k}") for k, v in given.items()}}
+
+
+def check_steps(case: Case, span: int) -> list[int]:
+    """When to compare, in units of dt_obs. By default two of the times need jumps of several lengths."""
+    spec = case.spec.get("checks", {})
+    check_keys(spec, "case.checks", optional=("starts", "times"))
+    if "times" in spec:
+        return [step for step in recording_steps(spec["times"], case.dt_obs, "case.checks.times") if step]
+    return sorted({max(round(span * share), 1) for share in (0.15, 0.45, 1)})
 
 
 @dataclass

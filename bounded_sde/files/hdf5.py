@@ -82,6 +82,11 @@ def read_tree(path: str | Path, kind: str) -> dict[str, Any]:
         return get(file)
 
 
+def read_attributes(path: str | Path, kind: str) -> dict[str, Any]:
+    with open_checked(path, kind) as file:
+        return attributes(file)
+
+
 def to_json(value: Any, **options: Any) -> str:
     return json.dumps(value, default=lambda item: item.tolist(), **options)
 

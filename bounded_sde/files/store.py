@@ -54,6 +54,7 @@ class Store:
     def __init__(self, root: str | Path):
         self.root = Path(root)
         self._announced: set[Path] = set()
+        self._pieces: dict[Path, list[Path]] = {}
 
     def path(self, artifact: Artifact) -> Path:
         return self.root / f"{artifact.stage}-{artifact.hash}.h5"
@@ -71,11 +72,18 @@ class Store:
                     provenance = {"config": artifact.settings, "parents": artifact.parents, "hash": artifact.hash}
                     with replacing(path) as partial:
                         artifact.build(partial, provenance)
+                    for piece in self._pieces.pop(path, []):
+                        piece.unlink(missing_ok=True)
                     outcome = f"built in {time.perf_counter() - started:.1f} s"
         if path not in self._announced:
             self._announced.add(path)
             log.info("%s: %s (%s)", title, outcome, path.name)
         return path
+
+    def get_pieces(self, whole: Artifact, pieces: Iterable[Artifact]) -> list[Path]:
+        """Checkpoints of `whole`: artifacts like any other, until `whole` is safely stored."""
+        files = self._pieces[self.path(whole)] = [self.get(piece) for piece in pieces]
+        return files
 
     def entries(self) -> Iterator[tuple[Path, re.Match[str]]]:
         """Artifacts and the leavings of killed jobs. Nothing else in the folder is ever touched."""

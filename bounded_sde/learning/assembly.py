@@ -36,6 +36,8 @@ def assemble(data: Dataset, exit_part: Mapping[str, Any], generator_parts: Mappi
         "double": data.dtype == torch.float64,
         "walls": tracks.walls,
         "context_names": data.context_names,
+        "seed": data.seed,
+        "span": int(tracks.length.max()) - 1 if data.case.data else data.case.observations,
         "pairs": data.count(1, TRAIN),
         "first_time": float(tracks.start_time.min()),
         "end_time": tracks.end_time,

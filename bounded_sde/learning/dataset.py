@@ -1,6 +1,7 @@
 """Tracks, split and scaled for learning, and the windows that are drawn from them."""
 
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -8,9 +9,10 @@ import torch
 from torch import Tensor
 
 from bounded_sde.core.case import Case
+from bounded_sde.core.hardware import require_memory
 from bounded_sde.core.streams import numpy_stream
 from bounded_sde.core.tracks import Tracks
-from bounded_sde.errors import BsdeError, check_choice
+from bounded_sde.errors import BsdeError
 from bounded_sde.learning.schedule import choose_lags, time_bins
 from bounded_sde.sampling.encoding import Chart, Encoding
 from bounded_sde.sampling.rollout import precision_for, take
@@ -44,6 +46,10 @@ class Windows:
         return torch.cat([self.state, self.context])
 
 
+def require_training_memory(paths_bytes: float) -> None:
+    require_memory(1.3 * paths_bytes + 1e9, "training holds the paths in memory, so lower simulate.paths")
+
+
 def split_tracks(tracks: Tracks, seed: int, with_test: bool) -> np.ndarray:
     """Each run's part. Whole tracks go together; a simulated case is tested on fresh paths instead."""
     count = int(tracks.track.max()) + 1
@@ -53,7 +59,7 @@ def split_tracks(tracks: Tracks, seed: int, with_test: bool) -> np.ndarray:
 
 class Dataset:
     def __init__(self, case: Case, tracks: Tracks, timed: bool, learn: dict[str, Any], seed: int, device: torch.device):
-        self.variant = check_choice(learn["variant"], ("hybrid", "all", "confined"), "learn.variant")
+        self.variant = learn["variant"]
         self.case, self.seed, self.device, self.timed = case, seed, device, timed
         self.tracks = tracks = _as_variant(tracks, self.variant, case)
         self.context_names = (*case.vary, *(["t"] if timed else []))
@@ -127,12 +133,30 @@ class Dataset:
         """
         if lag not in self._keep:
             survey = self.draw(lag, TRAIN, SURVEY, numpy_stream(self.seed, "density"))
-            self._keep[lag] = _keep_chances(torch.bincount(self.cell(survey.state), minlength=CELLS))
+            self._keep[lag] = _keep_chances(torch.bincount(self.cell(survey.state), minlength=CELLS), self._divergence if lag else 1)
         windows = self.draw(lag, part, int(count / KEPT_SHARE), stream)
         chances = self._keep[lag][self.cell(windows.state)].cumsum(0)
         ranks = torch.from_numpy((np.arange(count) + stream.random(count)) / count).to(self.device)
         chosen = torch.searchsorted(chances, ranks * chances[-1]).clamp_(max=len(windows) - 1)
         return windows.take(chosen[torch.from_numpy(stream.permutation(count)).to(self.device)])
+
+    def spreads(self, state: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        """The spread of each row of `values` within cells: overall, [row, 1], and relative to that, [row, cell]."""
+        cell, rows = self.cell(state).cpu().numpy(), values.cpu().double().numpy()  # CUDA sums in no fixed order
+        population = np.bincount(cell, minlength=CELLS)
+        means = np.array([np.bincount(cell, row, CELLS) for row in rows]) / np.maximum(population, 1)
+        squares = np.array([np.bincount(cell, row**2, CELLS) for row in rows - means[:, cell]])
+        overall = np.maximum(squares.sum(1) / len(cell), 1e-4 * (rows**2).mean(1))[:, None]
+        relative = (squares / np.maximum(overall, 1e-300) + 2) / (population + 1)
+        return torch.from_numpy(overall).sqrt().to(values), torch.from_numpy(relative).sqrt().to(values)
+
+    @cached_property
+    def _divergence(self) -> Tensor:
+        """How widely paths from each cell fan out over a long lag: that is where small errors grow."""
+        lag = self.lags[len(self.lags) * 3 // 4]
+        survey = self.draw(lag, TRAIN, SURVEY, numpy_stream(self.seed, "divergence"))
+        moves = torch.stack(self.case.domain.difference(self.state_at(survey.row + lag), survey.state))
+        return self.spreads(survey.state, moves)[1].amax(0).clamp(0.3, 4)
 
     def state_at(self, row: Tensor) -> Tensor:
         return self._state.index_select(0, row).T.to(self.dtype).contiguous()
@@ -140,6 +164,11 @@ class Dataset:
     def of_runs(self, name: str, run: Tensor) -> Tensor:
         """A field of the tracks for each of `run`, on the device."""
         return torch.from_numpy(getattr(self.tracks, name)[run.cpu().numpy()]).to(self.device)
+
+    def outlet(self, windows: Windows) -> Tensor:
+        """The outlet by which each window's run leaves, if it does."""
+        wall = self.exit_wall[windows.run].long()
+        return self.case.domain.outlet_of(wall) if self.on_walls else wall
 
     def steps_to_end(self, windows: Windows) -> Tensor:
         """How many observations the record could still have held."""
@@ -170,9 +199,9 @@ class Dataset:
         return Encoding(self.case, center, scale, np.array(reach), chart)
 
 
-def _keep_chances(population: Tensor) -> Tensor:
+def _keep_chances(population: Tensor, importance: Tensor | float) -> Tensor:
     """Chances that fall with a cell's population, scaled so that about KEPT_SHARE of all windows is kept."""
-    weight = (population + 1.0).double() ** -0.5
+    weight = importance * (population + 1.0).double() ** -0.4
     return (weight * KEPT_SHARE * population.sum() / (weight * population).sum()).clamp(max=1)
 
 

@@ -37,14 +37,12 @@ class Outcomes:
     def __call__(self, windows: Windows) -> tuple[Tensor, Tensor]:
         """[bin, window] and [bin * outlet, window]."""
         data, edges = self._data, self._edges[:, None]
-        wall = data.exit_wall[windows.run].long()
         recordable = edges <= data.steps_to_end(windows)
         stays = (edges <= windows.ahead).float()
         in_bin = torch.bucketize(windows.ahead + 1, self._edges) == torch.arange(len(edges), device=data.device)[:, None]
         weight = self._followed[edges - 1] / self._followed[windows.ahead.clamp(max=data.edges[-1])]
-        leaves = weight * (in_bin & recordable & (wall >= 0))
-        outlet = data.case.domain.outlet_of(wall) if data.on_walls else wall
-        by_outlet = leaves[:, None] * (outlet == torch.arange(data.outlets, device=data.device)[:, None])
+        leaves = weight * (in_bin & recordable & (data.exit_wall[windows.run] >= 0))
+        by_outlet = leaves[:, None] * (data.outlet(windows) == torch.arange(data.outlets, device=data.device)[:, None])
         return stays + leaves, by_outlet.flatten(0, 1)
 
 

@@ -10,14 +10,15 @@ from torch import Tensor
 from tqdm import tqdm
 
 from bounded_sde.core.hardware import keep_freed_memory
-from bounded_sde.errors import BsdeError, check_choice
+from bounded_sde.errors import BsdeError
 from bounded_sde.learning.optimiser import Optimiser
 from bounded_sde.sampling.networks import Network
 from bounded_sde.sampling.rollout import take
 
 Batch = list[Tensor]  # each [row, example]
 POOL = 1 << 18  # examples drawn at a time
-CHECKS = 16
+CHECKS = 10
+AVERAGE_FROM = 0.65
 
 
 def fit(
@@ -37,7 +38,7 @@ def fit(
     those from before training included, are clearly better on the held-out examples.
     """
     keep_freed_memory()
-    soap = check_choice(settings["optimiser"], ("soap", "adam"), "optimiser") == "soap"
+    soap = settings["optimiser"] == "soap"
     optimiser = Optimiser(network.layers, soap, settings["weight_decay"])
     batches = max(min(POOL // batch, steps), 1)
     pool = draw(batches * batch)
@@ -54,6 +55,8 @@ def fit(
         with torch.no_grad():
             return held_out().double(), [layer.clone() for layer in network.layers]
 
+    # The last weights still jitter with the last few batches; their mean over many does not.
+    means, averaged = [layer.clone() for layer in network.layers], 0
     best = last = check()
     curve = [(0, math.nan, float(best[0].mean()))]
     for layer in network.layers:
@@ -66,9 +69,14 @@ def fit(
         if done % 40 == 0 or done in (2, 5, 10, 20):
             _require_finite(running, title)
             optimiser.refresh_bases()
-        # Falling to zero averages out the noise of the gradients.
         optimiser.rate.fill_(settings["rate"] * (min((done + 1) / 30, 1) * (1 - done / steps) ** 1.5 if soap else 1))
         run()
+        if soap and done >= AVERAGE_FROM * steps and (steps - 1 - done) % 4 == 0:
+            averaged += 1
+            for mean, layer in zip(means, network.layers, strict=True):
+                mean.lerp_(layer.detach(), 1 / averaged)
+                if done == steps - 1:
+                    layer.detach().copy_(mean)
         if (done + 1) * CHECKS // steps > done * CHECKS // steps:
             last = check()
             curve.append((done + 1, float(running) / (done + 1 - curve[-1][0]), float(last[0].mean())))

@@ -1,4 +1,4 @@
-"""Training a generator: least squares on its labels, then the energy score of the observed pairs."""
+"""Training a generator: least squares on its labels, then tuning on the observed pairs."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,10 +8,17 @@ import torch
 from torch import Tensor
 
 from bounded_sde.core.streams import numpy_stream, torch_stream
-from bounded_sde.learning.dataset import CELLS, SURVEY, TRAIN, VALIDATION
+from bounded_sde.learning.dataset import SURVEY, TRAIN, VALIDATION, Windows
 from bounded_sde.learning.fitting import Batch, fit, size_for
+from bounded_sde.learning.scoring import energy_score, group_distance, group_frame, group_order, steepened
 from bounded_sde.learning.tasks import Examples, Task
 from bounded_sde.sampling.networks import Generator, Network
+from bounded_sde.sampling.rollout import take
+
+GROUP = 128
+GROUP_WEIGHT = 8
+SHARPNESS = 16  # of the choice between branches on labels
+HELD_OUT = 32_768
 
 
 def train_generator(task: Task, labels: Mapping[str, np.ndarray], settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -19,25 +26,23 @@ def train_generator(task: Task, labels: Mapping[str, np.ndarray], settings: Mapp
     data = task.data
     picks = numpy_stream(data.seed, f"generator {task.name}")
     stream = torch_stream(picks, data.device)
-    settings = {**settings, **settings["by_lag"].get(_role(task), {})}
+    if task.lag is None:
+        settings = {**settings, "hidden": settings["exit_hidden"], "steps": settings["steps"] // 2}
+    elif task.lag == 1:
+        settings = {**settings, "hidden": settings["step_hidden"] or settings["hidden"]}
     hidden, steps, batch = size_for(settings, data.count(task.lag, TRAIN))
 
     x, context, conditions, z, y = (
         torch.from_numpy(labels[name].T.copy()).to(data.device) for name in ("x", "context", "conditions", "z", "y")
     )
     inputs = task.inputs(Examples(x, context, conditions, y))
-    survey = task.examples(data.draw(task.lag, TRAIN, SURVEY, picks), picks)
-    scale = survey.target.square().mean(1, keepdim=True).sqrt()  # 0 for a coordinate that never moves
-    widths = [len(inputs) + len(z), *hidden, len(z) * (2 if settings["gain"] else 1)]
-    generator = Generator(Network.random(widths, settings["activation"], stream), scale)
-    curves = {f"labels {task.name}": _regress(generator, [inputs, z, y], settings, stream, picks, task.name)}
+    scale = y.square().mean(1, keepdim=True).sqrt()  # 0 for a coordinate that never moves
+    widths = [len(inputs) + len(z), *hidden, Generator.outputs(len(z), settings["gain"], branching=task.lag not in (1, None))]
+    generator = Generator(Network.random(widths, settings["activation"], stream), scale, task.cushions)
+    curves = {f"labels {task.name}": _regress(generator, [inputs, z, y], settings, stream, picks, task.title)}
     if steps:
-        curves[f"tuning {task.name}"] = _tune(generator, task, survey, steps, batch, settings, stream, picks)
+        curves[f"tuning {task.name}"] = _tune(generator, task, steps, batch, settings, stream, picks)
     return {"network": generator.tree, "curves": curves}
-
-
-def _role(task: Task) -> str:
-    return "exit" if task.lag is None else "single" if task.lag == 1 else "long"
 
 
 def _regress(
@@ -46,81 +51,74 @@ def _regress(
     settings: Mapping[str, Any],
     stream: torch.Generator,
     picks: np.random.Generator,
-    name: str,
+    title: str,
 ) -> np.ndarray:
     count = labels[0].shape[1]
-    kept = count - max(count // 10, 1)  # labels of one anchor are adjacent, so the tail is other anchors
+    kept = max(count - max(count // 10, 1), 1)  # labels of one anchor are adjacent, so the tail is other anchors
     per_scale = (1 / generator.scale).nan_to_num(posinf=0)
 
     def loss(batch: Batch) -> Tensor:
         inputs, z, y = batch
-        return ((generator(inputs, z) - y) * per_scale).square().sum(0).float()
+        values, chances = generator.branches(inputs, z)
+        errors = ((values - y[:, None]) * per_scale[:, None]).square().sum(0).float()
+        # With two branches this is a soft minimum, so that each takes the labels that it fits better.
+        return -((chances + 1e-6).log() - SHARPNESS * errors).logsumexp(0) / SHARPNESS
 
     def draw(size: int) -> Batch:
-        chosen = torch.from_numpy(picks.permutation(max(size, kept))[:size] % max(kept, 1)).to(stream.device)
+        chosen = torch.from_numpy(picks.permutation(max(size, kept))[:size] % kept).to(stream.device)
         return [rows[:, chosen] for rows in labels]
 
-    held_out = [rows[:, kept:] for rows in labels]
-    batch = max(min(settings["label_batch"] or kept, kept), 1)
-    steps = settings["label_steps"]
-    return fit(generator.network, loss, draw, lambda: loss(held_out), steps, batch, settings, stream, f"labels {name}")
+    held_out = [rows[:, min(kept, count - 1) :] for rows in labels]
+    steps, batch = settings["label_steps"], min(settings["label_batch"] or kept, kept)
+    return fit(generator.network, loss, draw, lambda: loss(held_out), steps, batch, settings, stream, title)
 
 
 def _tune(
     generator: Generator,
     task: Task,
-    survey: Examples,
     steps: int,
     batch: int,
     settings: Mapping[str, Any],
     stream: torch.Generator,
     picks: np.random.Generator,
 ) -> np.ndarray:
-    """Labels blur over their neighbourhoods. The energy score is least at the true law, with no blur."""
+    """Labels blur over their neighbourhoods. The observed pairs do not."""
     data = task.data
-    weights = _cell_weights(data.cell(survey.state), survey.target)
+    size = min(GROUP, max(batch // 8, 2))
+    batch = max(batch // size, 1) * size
+    survey = task.examples(data.draw(task.lag, TRAIN, SURVEY, picks), picks)
+    # Weights that depend on the start alone keep the score proper, and stop wide cells from drowning narrow ones.
+    overall, relative = data.spreads(survey.state, survey.target)
+    weights = (relative.clamp(min=0.1) ** (-0.5 if task.lag == 1 else -0.25) / overall).nan_to_num(posinf=0)
 
-    def prepare(examples: Examples) -> Batch:
-        weight = weights[:, data.cell(examples.state)]
-        return [task.inputs(examples), examples.state, examples.conditions, examples.target, weight]
+    def grouped(windows: Windows) -> Batch:
+        examples = task.examples(windows, picks)
+        order = group_order(torch.cat([windows.points, examples.conditions]), size, picks)
+        examples = Examples(*(take(rows, order) for rows in vars(examples).values()))
+        start = torch.zeros_like(examples.target)
+        start[: len(examples.state)] = examples.state
+        weight = take(weights, data.cell(examples.state))
+        frame = group_frame(start, examples.target, weight, size)
+        return [task.inputs(examples), examples.state, examples.conditions, examples.target, weight, *frame]
 
     def loss(batch: Batch, noise: torch.Generator = stream) -> Tensor:
-        inputs, state, conditions, target, weight = batch
-        output = generator.sample(inputs.repeat(1, 2), noise)
-        one, other = task.landing(state.repeat(1, 2), conditions.repeat(1, 2), output).chunk(2, dim=1)
-        gaps = torch.stack([one - target, other - target, one - other], dim=1)
-        rows = [row - p * (row / p).round() if p else row for row, p in zip(gaps, task.periods, strict=True)]
-        gaps = (torch.stack(rows) * weight[:, None]).float()
-        # The joint distance ties the coordinates together; the separate ones sharpen each marginal.
-        distance = (gaps.square().sum(0) + 1e-12).sqrt() + gaps.abs().sum(0)
-        return distance[0] + distance[1] - distance[2]
+        inputs, state, conditions, target, weight, *frame = batch
+        values, chances = generator.branches(inputs.repeat(1, 2), generator.noise(2 * inputs.shape[1], noise))
+        copies = 2 * len(chances)
+        values = task.landing(state.repeat(1, copies), conditions.repeat(1, copies), values.flatten(1)).view_as(values)
+        values, chances = values.unflatten(2, (2, -1)), steepened(chances).unflatten(1, (2, -1))
+        score = energy_score(values, chances, target, weight, task.periods)
+        return score + GROUP_WEIGHT * group_distance(values, chances, frame, size) if score.requires_grad else score
 
-    def draw(count: int) -> Batch:
-        return prepare(task.examples(data.draw_balanced(task.lag, TRAIN, count, picks), picks))
+    def draw(count: int, part: int = TRAIN) -> Batch:
+        return grouped(data.draw_balanced(task.lag, part, count, picks))
 
     part = VALIDATION if data.count(task.lag, VALIDATION) else TRAIN
-    held_out = prepare(task.examples(data.draw(task.lag, part, 30_000, picks), picks))
+    held_out = draw(max(min(data.count(task.lag, part), HELD_OUT) // size, 1) * size, part)
 
     def validate() -> Tensor:
         same_noise = torch_stream(numpy_stream(data.seed, "held-out noise"), data.device)
-        repeats = min(30_000 // held_out[0].shape[1], 16)
+        repeats = min(HELD_OUT // held_out[0].shape[1], 16)
         return torch.stack([loss(held_out, same_noise) for _ in range(repeats)]).mean(0)
 
-    return fit(generator.network, loss, draw, validate, steps, batch, settings, stream, f"tuning {task.name}")
-
-
-def _cell_weights(cell: Tensor, target: Tensor) -> Tensor:
-    """[output, cell]: one over the geometric mean of the target's spread in the cell and overall.
-
-    Weights that depend on the start alone keep the score proper, and stop wide cells from drowning narrow ones.
-    """
-    cells, values = cell.cpu().numpy(), target.cpu().double().numpy()  # CUDA's scatter sums in no fixed order
-    population = np.bincount(cells, minlength=CELLS)
-    rows = []
-    for row in values:
-        mean = np.bincount(cells, row, CELLS) / np.maximum(population, 1)
-        squares = np.bincount(cells, (row - mean[cells]) ** 2, CELLS)
-        overall = max(squares.sum() / len(row), 1e-4 * np.mean(row**2))
-        local = np.maximum((squares + 2 * overall) / (population + 1), 0.01 * overall)
-        rows.append((local * overall) ** -0.25 if overall else np.zeros(CELLS))
-    return torch.from_numpy(np.array(rows)).to(target)
+    return fit(generator.network, loss, draw, validate, steps, batch, settings, stream, f"tuning {task.title}")

@@ -10,11 +10,12 @@ from torch import Tensor
 from tqdm import tqdm
 
 from bounded_sde.core.streams import numpy_stream, torch_stream
-from bounded_sde.errors import BsdeError, check_choice
+from bounded_sde.errors import BsdeError
 from bounded_sde.learning.dataset import TRAIN
 from bounded_sde.learning.reverse_ode import solve_as_published, solve_in_angle
 from bounded_sde.learning.tasks import Examples, Task
 
+NEIGHBOURS = 2048
 NEIGHBOURS_AT_ONCE = {"cpu": 1 << 19, "cuda": 1 << 24}
 
 
@@ -31,7 +32,7 @@ def label_points(
 
     `points` [pair, axis] and `anchors` are in the metric of the search; `targets` is [pair, output].
     """
-    published = check_choice(settings["solver"], ("angle", "published"), "label.solver") == "published"
+    published = settings["solver"] == "published"
     scale = torch.as_tensor(settings["scale"] or 1.0).to(targets)
     if scale.shape not in ((), targets.shape[1:]):
         raise BsdeError(f"label.scale: expected one number, or one for each of {targets.shape[1]} coordinates")
@@ -74,7 +75,7 @@ def neighbour_count(task: Task, settings: Mapping[str, Any]) -> int:
     pairs = min(task.data.count(task.lag, TRAIN), settings["pool"])
     asked = settings["neighbours"]
     if asked is None or task.lag != 1:
-        return min(asked or 2048, max(pairs // 25, 32), pairs)
+        return min(asked or NEIGHBOURS, max(pairs // 25, 32), pairs)
     if asked > pairs:
         raise BsdeError(
             f"too few pairs for label.neighbours={asked}: there are {pairs:,}; lower it, or raise simulate.paths"

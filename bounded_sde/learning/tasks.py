@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from bounded_sde.core.streams import numpy_stream
 from bounded_sde.learning.dataset import TRAIN, Dataset, Windows
+from bounded_sde.sampling.cushions import cushions_for, overshoot, stretched
 from bounded_sde.sampling.exits import exit_conditions, share_of_bin
 
 
@@ -22,12 +25,16 @@ class Examples:
 
 
 class Task(ABC):
-    name: str
+    name: str  # in files
+    title: str  # in messages
     lag: int | None
 
     def __init__(self, data: Dataset):
-        self.data = data
-        self.periods = data.case.domain.periods.tolist()  # of the targets
+        self.data, self.domain = data, data.case.domain
+        self.periods = self.domain.periods.tolist()  # of the targets
+
+    @abstractmethod
+    def ends(self, windows: Windows) -> Tensor: ...
 
     @abstractmethod
     def examples(self, windows: Windows, stream: np.random.Generator) -> Examples: ...
@@ -36,8 +43,23 @@ class Task(ABC):
     def landing(self, state: Tensor, conditions: Tensor, output: Tensor) -> Tensor:
         """What a generator's output comes to once the surrogate has brought it into the domain."""
 
+    @cached_property
+    def cushions(self) -> np.ndarray:
+        if self.data.encoding.reach is None or not self.domain.faces("clamp"):
+            return np.zeros((0, 5))
+        windows = self.data.draw(self.lag, TRAIN, 50_000, numpy_stream(self.data.seed, "travel"))
+        travel = (self.ends(windows) - windows.state).square().mean(1).sqrt()
+        return cushions_for(self.domain, self.data.encoding.reach, travel.cpu().numpy())
+
     def inputs(self, examples: Examples) -> Tensor:
         return torch.cat([self.data.encoding.features(examples.state, examples.context), examples.conditions])
+
+    def _displacements(self, windows: Windows, stream: np.random.Generator) -> Tensor:
+        return self.data.encoding.displacement(stretched(self.ends(windows), self.cushions, stream), windows.state)
+
+    def _landed(self, state: Tensor, moved: Tensor, folded: list[Tensor]) -> Tensor:
+        displacement = self.data.encoding.displacement(folded, state)
+        return displacement + overshoot(moved, self.cushions) if len(self.cushions) else displacement
 
 
 class Moves(Task):
@@ -45,48 +67,49 @@ class Moves(Task):
 
     def __init__(self, data: Dataset, lag: int):
         super().__init__(data)
-        self.name, self.lag = str(lag), lag
+        self.name, self.title, self.lag = str(lag), f"lag {lag}", lag
+
+    def ends(self, windows: Windows) -> Tensor:
+        return self.data.state_at(windows.row + self.lag)
 
     def examples(self, windows: Windows, stream: np.random.Generator) -> Examples:
-        target = self.data.encoding.displacement(self.data.state_at(windows.row + self.lag), windows.state)
-        return Examples(windows.state, windows.context, windows.state[:0].float(), target)
+        return Examples(windows.state, windows.context, windows.state[:0].float(), self._displacements(windows, stream))
 
     def landing(self, state: Tensor, conditions: Tensor, output: Tensor) -> Tensor:
-        data = self.data
-        moved = data.encoding.displace(state, output)
-        folded = data.case.domain.fold(moved, state, survivors=data.variant == "hybrid")
-        return data.encoding.displacement(folded, state)
+        moved = self.data.encoding.displace(state, output)
+        return self._landed(state, moved, self.domain.fold(moved, state, survivors=self.data.variant == "hybrid"))
 
 
 class Exits(Task):
     """Given the bin and outlet of an exit: the displacement to its state, then its share of the bin."""
 
-    name, lag = "exit", None
+    name, title, lag = "exit", "exit states", None
 
     def __init__(self, data: Dataset):
         super().__init__(data)
         self.periods.append(0.0)
+
+    def ends(self, windows: Windows) -> Tensor:
+        return self.data.of_runs("exit_state", windows.run).T.to(self.data.dtype)
 
     def examples(self, windows: Windows, stream: np.random.Generator) -> Examples:
         data = self.data
         edges = torch.tensor([0, *data.edges], device=data.device)
         time_bin = torch.bucketize(windows.ahead + 1, edges[1:])
         delay = data.of_runs("exit_delay", windows.run)
-        delay = torch.where(delay.isnan(), torch.from_numpy(stream.random(len(delay))).to(delay), delay)
+        # Where only the interval is known, any moment of it will do.
+        delay = torch.where(delay < 1, delay, torch.from_numpy(stream.random(len(delay))).to(delay))
         share = (windows.ahead + delay - edges[time_bin]) / edges.diff()[time_bin]
-        wall = data.exit_wall[windows.run].long()
-        outlet = data.case.domain.outlet_of(wall) if data.on_walls else wall
-        moves = data.case.domain.difference(data.of_runs("exit_state", windows.run).T.to(data.dtype), windows.state)
-        conditions = exit_conditions(data.edges, data.outlets, time_bin, outlet)
-        return Examples(windows.state, windows.context, conditions, torch.stack([*moves, share.to(data.dtype)]))
+        conditions = exit_conditions(data.edges, data.outlets, time_bin, data.outlet(windows))
+        target = torch.cat([self._displacements(windows, stream), share[None].to(data.dtype)])
+        return Examples(windows.state, windows.context, conditions, target)
 
     def landing(self, state: Tensor, conditions: Tensor, output: Tensor) -> Tensor:
-        domain = self.data.case.domain
-        outlet = torch.cat([torch.ones_like(conditions[:1]), conditions[2:]]).T.argmax(1)
-        settled = domain.settle(state + output[:-1], state, outlet if self.data.on_walls else None)
-        return torch.stack([*domain.difference(settled, state), share_of_bin(output[-1])])
+        outlet = sum((index * (row > 0) for index, row in enumerate(conditions[2:], 1)), 0 * conditions[0]).long()
+        moved = self.data.encoding.displace(state, output[:-1])
+        settled = self.domain.settle(moved, state, outlet if self.data.on_walls else None)
+        return torch.cat([self._landed(state, moved, settled), share_of_bin(output[-1:])])
 
 
 def tasks_of(data: Dataset) -> list[Task]:
-    exits = [Exits(data)] if data.exits and data.count(None, TRAIN) else []
-    return [*(Moves(data, lag) for lag in data.lags), *exits]
+    return [*(Moves(data, lag) for lag in data.lags), *([Exits(data)] if data.exits else [])]

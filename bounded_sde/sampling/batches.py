@@ -1,6 +1,6 @@
 """Jobs too large for memory: starts drawn from a law, and paths handed over block by block."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,19 +19,18 @@ def stream_blocks(
     job: Job,
     start: Law | np.ndarray,
     params: Mapping[str, Any] | None,
-    numbers: Iterable[int] | None = None,
+    numbers: Sequence[int] | None = None,
 ) -> Iterator[Paths]:
-    """The job's blocks, or those with these `numbers`.
+    """The job's blocks, or those with these consecutive `numbers`.
 
     An array of starts is used row by row, and again from the top if it runs out. Without `params`, varied
     parameters are drawn evenly from their ranges.
     """
-    spans = job.blocks()
-    chosen = range(len(spans)) if numbers is None else list(numbers)
-    total = sum(spans[number].stop - spans[number].start for number in chosen)
+    chosen = job.blocks if numbers is None else numbers
+    total = job.span(chosen[-1]).stop - job.span(chosen[0]).start
     with tqdm(total=total, desc=job.purpose, unit="path", unit_scale=True, leave=False, disable=None) as bar:
         for number in chosen:
-            rows = np.arange(spans[number].start, spans[number].stop)
+            rows = np.r_[job.span(number)]
             stream = numpy_stream(job.seed, f"starts of {job.purpose}", number)
             x0 = start[rows % len(start)] if isinstance(start, np.ndarray) else start(len(rows), stream)
             drawn = {name: stream.uniform(*ends, len(rows)) for name, ends in sampler.case.vary.items()}

@@ -46,6 +46,7 @@ class Encoding:
         self.domain = case.domain
         self.center, self.scale, self.reach = center, scale, reach
         self.tree = {"center": center, "scale": scale, "reach": reach, "chart": chart}
+        self._half_open = {face: axis for face, axis in self.domain.face_axes.items() if self.domain.is_open(axis)}
         self._chart = None if chart is None else Chart(chart, case.names)
 
     def standardise(self, x: Points, context: Tensor) -> list[Tensor]:
@@ -69,6 +70,8 @@ class Encoding:
             rows.append(nearness * 3)
             if kind == "absorb":  # survival vanishes linearly at the wall, so its logit is a logarithm
                 rows.append((distance * nearness).log_())
+            if face in self._half_open:  # a half line's structure crowds towards its wall
+                rows.append((distance * (reach / self.scale[self._half_open[face]]) + 0.1).log_().mul_(1.5))
             if self.domain.curved:
                 rows += [(nearness * 3 * entry).float() for entry in normal]
         return torch.stack(rows)
@@ -78,7 +81,7 @@ class Encoding:
             end, start = self._chart.forward(end), self._chart.forward(start)
         return torch.stack(self.domain.difference(end, start))
 
-    def displace(self, start: Tensor, displacement: Tensor) -> Points:
+    def displace(self, start: Tensor, displacement: Tensor) -> Tensor:
         if self._chart is None:
             return start + displacement
-        return self._chart.inverse(torch.stack(self._chart.forward(start)) + displacement)
+        return torch.stack(self._chart.inverse(torch.stack(self._chart.forward(start)) + displacement))

@@ -31,7 +31,6 @@ class Network:
 
     @classmethod
     def random(cls, widths: Sequence[int], activation: str, stream: torch.Generator) -> Self:
-        check_choice(activation, ACTIVATIONS, "activation")
         layers = [
             torch.randn(after, before + 1, generator=stream, device=stream.device) / math.sqrt(before)
             for before, after in pairwise(widths)
@@ -69,26 +68,47 @@ class Network:
 class Generator:
     """Turns normal noise into a displacement.
 
-    With twice as many outputs as noises it returns shift + gain * noise, so that a Gaussian whose width
-    depends on the state, tails included, costs the network next to nothing.
+    A plain generator's outputs are the displacement. Otherwise they are a shift and a gain, for
+    shift + gain * noise, so that a Gaussian whose width depends on the state costs next to nothing. A
+    branching one has two of those and the log odds of taking the second: a smooth map of the noise alone
+    would leave stray mass between two modes.
     """
 
     network: Network
     scale: Tensor  # [output, 1], in the case's units
+    cushions: np.ndarray  # see cushions.py
 
-    def __call__(self, inputs: Tensor, noise: Tensor) -> Tensor:
-        outputs = self.network(torch.cat([inputs, noise]))
-        if len(outputs) > len(noise):
-            outputs = torch.addcmul(outputs[: len(noise)], outputs[len(noise) :], noise)
-        return outputs * self.scale
+    @staticmethod
+    def outputs(size: int, gain: bool, branching: bool) -> int:
+        return size if not gain else 4 * size + 1 if branching else 2 * size
+
+    def branches(self, inputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Displacements [output, branch, particle], and the chance of each branch, [branch, particle]."""
+        outputs, size = self.network(torch.cat([inputs, noise])), len(noise)
+        if len(outputs) == size:
+            values = outputs[:, None]
+        else:
+            shift, gain = outputs[: len(outputs) // 2 * 2].view(2, size, -1, noise.shape[1])
+            values = torch.addcmul(shift, gain, noise[:, None])
+        if values.shape[1] == 1:
+            return values * self.scale[:, None], torch.ones_like(noise[:1])
+        second = (3 * outputs[-1]).sigmoid()
+        return values * self.scale[:, None], torch.stack([1 - second, second])
+
+    def noise(self, count: int, stream: torch.Generator) -> Tensor:
+        return torch.randn(len(self.scale), count, generator=stream, device=stream.device)
 
     def sample(self, inputs: Tensor, stream: torch.Generator) -> Tensor:
-        return self(inputs, torch.randn(len(self.scale), inputs.shape[1], generator=stream, device=inputs.device))
+        values, chances = self.branches(inputs, self.noise(inputs.shape[1], stream))
+        if len(chances) == 1:
+            return values[:, 0]
+        second = torch.rand(inputs.shape[1], generator=stream, device=stream.device).lt_(chances[1])
+        return values[:, 0].lerp(values[:, 1], second.to(values))
 
     @property
     def tree(self) -> dict[str, Any]:
-        return {**self.network.tree, "scale": self.scale.cpu().numpy()}
+        return {**self.network.tree, "scale": self.scale.cpu().numpy(), "cushions": self.cushions}
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any], device: torch.device) -> Self:
-        return cls(Network.from_tree(tree, device), torch.tensor(np.asarray(tree["scale"]), device=device))
+        return cls(Network.from_tree(tree, device), torch.tensor(tree["scale"], device=device), tree["cushions"])

@@ -68,7 +68,7 @@ def log(x: Tensor) -> Tensor:
     exponent = (bits - 0x3F3504F3) >> 23  # the bits of sqrt(1/2), which centres the mantissa on 1
     rest = (bits - (exponent << 23)).view(torch.float32) - 1
     value = rest * _polynomial(rest, _LOG) + exponent.to(torch.float32) * math.log(2)
-    return torch.where(x > 0, value, torch.where(x == 0, -math.inf, math.nan)) + x * 0
+    return torch.where((x > 0) & (x < math.inf), value, torch.where(x == 0, -math.inf, x.sqrt()))
 
 
 def _for_float32(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Any]:

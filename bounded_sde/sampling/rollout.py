@@ -60,9 +60,12 @@ class Job:
     block_paths: int
     extrapolate: bool
 
-    def blocks(self) -> list[slice]:
-        starts = range(0, self.paths, self.block_paths)
-        return [slice(start, min(start + self.block_paths, self.paths)) for start in starts]
+    @property
+    def blocks(self) -> range:
+        return range(-(-self.paths // self.block_paths))
+
+    def span(self, block: int) -> slice:
+        return slice(block * self.block_paths, min((block + 1) * self.block_paths, self.paths))
 
 
 @dataclass
@@ -131,7 +134,8 @@ class Sampler(ABC):
         context = self.context_of(params, job.paths)
         require_memory(self.size_of(job), "sample fewer paths or times, or stream to disk with bsde generate")
         paths = self.allocate(job.paths, job)
-        for number, span in enumerate(job.blocks()):
+        for number in job.blocks:
+            span = job.span(number)
             self.run_block(states[span], context[span], job, number, paths[span])
         return paths
 

@@ -12,6 +12,7 @@ from bounded_sde.core.case import Case
 from bounded_sde.core.hardware import pick_device
 from bounded_sde.core.timegrid import count_steps
 from bounded_sde.errors import BsdeError, ExtrapolationError
+from bounded_sde.sampling.cushions import unstretch
 from bounded_sde.sampling.encoding import Encoding
 from bounded_sde.sampling.exits import ExitNetwork, exit_conditions, share_of_bin
 from bounded_sde.sampling.lags import Regions, beyond, fewest_jumps
@@ -130,6 +131,7 @@ class Surrogate(Sampler):
     def move(self, state: Tensor, features: Tensor, lag: int, stream: torch.Generator) -> Tensor:
         """Where particles are after `lag` observations, given that they have not left."""
         moved = self.encoding.displace(state, self.generators[lag].sample(features, stream))
+        unstretch(moved, self.generators[lag].cushions)
         return torch.stack(self.case.domain.fold(moved, state, survivors=not self._naive))
 
     def _leave(
@@ -143,7 +145,9 @@ class Surrogate(Sampler):
         time = (start + opens.lerp_(closes, share_of_bin(outputs[-1]).double())) * self.case.dt_obs
         domain = self.case.domain
         on_walls = self.walls == domain.walls
-        state = domain.settle(cloud.state + outputs[:-1], cloud.state, outlet if on_walls else None)
+        moved = self.encoding.displace(cloud.state, outputs[:-1])
+        unstretch(moved, self.exit_generator.cushions)
+        state = domain.settle(moved, cloud.state, outlet if on_walls else None)
         block.record_exits(cloud.index, time, domain.wall_at(state, outlet) if on_walls else outlet, state)
 
     def _kill_outside(self, cloud: Cloud, start: int, block: Block) -> Cloud:

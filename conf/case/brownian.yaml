@@ -16,4 +16,4 @@ exact: series
 checks:
   starts: [[1], [0.2], [3], [5.5], uniform]
   times: [0.05, 1, 2, 3]
-tolerance: {survival: 0.002, exit_probability: 0.01}
+tolerance: {survival: 0.002, exit_probability: 0.01, exit_time: 0.005, wall_share: 0.003, exit_state: 0.03}

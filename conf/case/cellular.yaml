@@ -20,4 +20,4 @@ exact: pde
 checks:
   starts: [[0, 1], [pi/2, 1], [pi/4, 0.5], [1, 1.8], uniform]
   times: [0.25, 1]
-tolerance: {survival: 0.003, survival_relative: 0.02}
+tolerance: {survival: 0.003, survival_relative: 0.02, exit_time: 0.005, wall_share: 0.003, exit_state: 0.03}

@@ -62,4 +62,4 @@ counts:
 checks:
   starts: [{maxwellian: 10}, {maxwellian: 4}, {maxwellian: 7}]
   times: [5, 10, 20, 30]
-tolerance: {survival: 0.002, count_relative: 0.01, w1: 0.01}
+tolerance: {survival: 0.002, count_relative: 0.01, w1: 0.01, exit_time: 0.005, wall_share: 0.003, exit_state: 0.03}

@@ -33,6 +33,14 @@ class Domain(ABC):
     @abstractmethod
     def contact(self, x: Points, face: int) -> Contact: ...
 
+    @property
+    def face_axes(self) -> dict[int, int]:
+        """The axis that each flat face lies across."""
+        return {}
+
+    def is_open(self, axis: int) -> bool:
+        return not np.isfinite(self.high[axis] - self.low[axis])
+
     def faces(self, *kinds: str) -> list[int]:
         return [face for face, kind in enumerate(self.kinds) if kind in kinds]
 

@@ -39,6 +39,10 @@ class Box(Domain):
             for dtype, numbers in ((torch.float32, np.float32), (torch.float64, np.float64))
         }
 
+    @property
+    def face_axes(self) -> dict[int, int]:
+        return {face: axis for face, (axis, *_) in enumerate(self._faces)}
+
     def contact(self, x: Points, face: int) -> Contact:
         axis, side, position, _ = self._faces[face]
         normal = [0.0] * len(self.low)

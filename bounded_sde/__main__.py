@@ -1,0 +1,3 @@
+from bounded_sde.cli.main import main
+
+main()
