@@ -35,7 +35,7 @@ label:
   scale: null
 
 exit:
-  hidden: [64, 64, 64]
+  hidden: [47, 47, 47]
   activation: hardswish
   optimiser: soap
   rate: 0.01
@@ -47,7 +47,7 @@ exit:
   pairs: null
 
 generator:
-  hidden: [48, 48, 48]
+  hidden: [47, 47, 47]
   activation: hardswish
   gain: true
   optimiser: soap
@@ -59,7 +59,7 @@ generator:
   epochs: 30
   batch: 2048
   step_hidden: []
-  exit_hidden: [48, 48]
+  exit_hidden: [47, 47]
 
 generate:
   paths: null

@@ -21,7 +21,7 @@ TRAIN, VALIDATION, TEST = 0, 1, 2
 MIN_PAIRS = 200
 CELLS = 4096
 SURVEY = 400_000  # windows that scales and densities are estimated from
-KEPT_SHARE = 0.25  # of the windows drawn, when thin cells are favoured
+KEPT_SHARE = 1 / 3  # of the windows drawn, when thin cells are favoured
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Windows:
 
     def take(self, index: Tensor) -> Self:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return type(self)(**{k: take(v, index) if v.ndim == 2 else v[index] for k, v in values.items()})
+        return type(self)(**{k: take(v, index) if v.ndim == 2 else v.index_select(0, index) for k, v in values.items()})
 
     @property
     def points(self) -> Tensor:
@@ -118,10 +118,10 @@ class Dataset:
         if count < total:
             rank = ((rank + torch.from_numpy(stream.random(count)).to(self.device)) * (total / count)).long()
         run = torch.searchsorted(ends, rank.clamp_(max=total - 1), right=True)
-        length = self._length[run]
-        offset = rank - ends[run] + (length if lag is None else counts[run])
-        row = self._first_row[run] + offset
-        context = self._params[run].T
+        length = self._length.index_select(0, run)
+        offset = rank - (ends - (self._length if lag is None else counts)).index_select(0, run)
+        row = self._first_row.index_select(0, run) + offset
+        context = self._params.index_select(0, run).T
         if self.timed:
             context = torch.cat([context, (self._start_time[run] + offset * self.case.dt_obs)[None]])
         return Windows(row, run, length - 1 - offset, self.state_at(row), context.to(self.dtype))
@@ -135,7 +135,7 @@ class Dataset:
             survey = self.draw(lag, TRAIN, SURVEY, numpy_stream(self.seed, "density"))
             self._keep[lag] = _keep_chances(torch.bincount(self.cell(survey.state), minlength=CELLS), self._divergence if lag else 1)
         windows = self.draw(lag, part, int(count / KEPT_SHARE), stream)
-        chances = self._keep[lag][self.cell(windows.state)].cumsum(0)
+        chances = self._keep[lag].index_select(0, self.cell(windows.state)).cumsum(0)
         ranks = torch.from_numpy((np.arange(count) + stream.random(count)) / count).to(self.device)
         chosen = torch.searchsorted(chances, ranks * chances[-1]).clamp_(max=len(windows) - 1)
         return windows.take(chosen[torch.from_numpy(stream.permutation(count)).to(self.device)])
@@ -159,7 +159,7 @@ class Dataset:
         return self.spreads(survey.state, moves)[1].amax(0).clamp(0.3, 4)
 
     def state_at(self, row: Tensor) -> Tensor:
-        return self._state.index_select(0, row).T.to(self.dtype).contiguous()
+        return torch.stack(self._state.index_select(0, row).unbind(1)).to(self.dtype)
 
     def of_runs(self, name: str, run: Tensor) -> Tensor:
         """A field of the tracks for each of `run`, on the device."""

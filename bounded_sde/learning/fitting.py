@@ -112,5 +112,5 @@ def size_for(settings: Mapping[str, Any], examples: int) -> tuple[list[int], int
     """Hidden widths, steps and batch: those asked for, cut down where there is little data."""
     hidden, batch = list(settings["hidden"]), min(settings["batch"], max(examples // 16, 128))
     if settings["optimiser"] == "soap" and examples < 20_000:
-        hidden = [min(width, 32) for width in hidden[:2]]
+        hidden = [min(width, 31) for width in hidden[:2]]
     return hidden, min(settings["steps"], max(settings["epochs"] * examples // batch, 200)), batch

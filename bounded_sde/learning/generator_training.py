@@ -59,7 +59,7 @@ def _regress(
 
     def loss(batch: Batch) -> Tensor:
         inputs, z, y = batch
-        values, chances = generator.branches(inputs, z)
+        values, chances = generator.branches(z, inputs)
         errors = ((values - y[:, None]) * per_scale[:, None]).square().sum(0).float()
         # With two branches this is a soft minimum, so that each takes the labels that it fits better.
         return -((chances + 1e-6).log() - SHARPNESS * errors).logsumexp(0) / SHARPNESS
@@ -103,7 +103,7 @@ def _tune(
 
     def loss(batch: Batch, noise: torch.Generator = stream) -> Tensor:
         inputs, state, conditions, target, weight, *frame = batch
-        values, chances = generator.branches(inputs.repeat(1, 2), generator.noise(2 * inputs.shape[1], noise))
+        values, chances = generator.branches(generator.noise(2 * inputs.shape[1], noise), inputs.repeat(1, 2))
         copies = 2 * len(chances)
         values = task.landing(state.repeat(1, copies), conditions.repeat(1, copies), values.flatten(1)).view_as(values)
         values, chances = values.unflatten(2, (2, -1)), steepened(chances).unflatten(1, (2, -1))

@@ -27,7 +27,7 @@ class ExitNetwork:
     def odds(self, features: Tensor, lag: int) -> Tensor:
         """[bin, outlet, particle] for the bins of one jump."""
         bins = self.edges.index(lag) + 1
-        logits = self.network(features, bins * self.outlets)
+        logits = self.network(features, outputs=bins * self.outlets)
         return logits.clamp_(-40, 40).exp_().view(bins, self.outlets, -1)
 
     def probability(self, features: Tensor, lag: int) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Self
 
@@ -19,6 +19,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "leaky_relu": functional.leaky_relu,
     "tanh": torch.tanh,
 }
+UNIT_INPUT = {"hardswish": (math.sqrt(33) - 3) / 2, "leaky_relu": 1.0, "tanh": 20.0}  # what each maps to 1
 CHUNK = {"cpu": 4096, "cuda": 1 << 20}  # on a CPU, what keeps a layer's output in cache
 
 
@@ -28,6 +29,7 @@ class Network:
 
     layers: list[Tensor]
     activation: str
+    _constants: list[Tensor] = field(default_factory=list)
 
     @classmethod
     def random(cls, widths: Sequence[int], activation: str, stream: torch.Generator) -> Self:
@@ -40,18 +42,29 @@ class Network:
         layers[-1] *= 0.05
         return cls(layers, activation)
 
-    def __call__(self, inputs: Tensor, outputs: int | None = None, dropout: Callable | None = None) -> Tensor:
-        """All outputs, or only the first `outputs`."""
-        *body, last = [(layer[:, -1].contiguous(), layer[:, :-1].T) for layer in self.layers]
-        bias, weight = last[0][:outputs, None], last[1].T[:outputs]
+    def __call__(self, *inputs: Tensor, outputs: int | None = None, dropout: Callable | None = None) -> Tensor:
+        """All outputs, or only the first `outputs`, for `inputs` stacked on each other."""
+        activate = ACTIVATIONS[self.activation]
+        *body, last = self._with_constant_unit()
         results = []
-        for hidden in inputs.T.split(CHUNK[inputs.device.type]):
-            for layer_bias, layer_weight in body:
-                hidden = ACTIVATIONS[self.activation](torch.addmm(layer_bias, hidden, layer_weight))
+        for hidden in torch.cat([*inputs, torch.ones_like(inputs[0][:1])]).T.split(CHUNK[last.device.type]):
+            for weight in body:
+                hidden = activate(hidden @ weight.T)
                 if dropout is not None:
-                    hidden = dropout(hidden)
-            results.append(torch.addmm(bias, weight, hidden.T))
+                    hidden = torch.cat([dropout(hidden[:, :-1]), hidden[:, -1:]], 1)
+            results.append(last[:outputs] @ hidden.T)
         return torch.cat(results, 1) if len(results) > 1 else results[0]
+
+    def _with_constant_unit(self) -> list[Tensor]:
+        """Weights under which one extra unit of each layer is always 1, and so carries the next one's bias.
+
+        That saves a pass over memory for each layer, and is why the default widths are one short of round.
+        """
+        if not self._constants:
+            self._constants = [torch.zeros_like(layer[:1]) for layer in self.layers[:-1]]
+            for row in self._constants:
+                row[0, -1] = UNIT_INPUT[self.activation]
+        return [*map(torch.cat, zip(self.layers, self._constants, strict=False)), self.layers[-1]]
 
     @property
     def tree(self) -> dict[str, Any]:
@@ -82,9 +95,9 @@ class Generator:
     def outputs(size: int, gain: bool, branching: bool) -> int:
         return size if not gain else 4 * size + 1 if branching else 2 * size
 
-    def branches(self, inputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    def branches(self, noise: Tensor, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Displacements [output, branch, particle], and the chance of each branch, [branch, particle]."""
-        outputs, size = self.network(torch.cat([inputs, noise])), len(noise)
+        outputs, size = self.network(*inputs, noise), len(noise)
         if len(outputs) == size:
             values = outputs[:, None]
         else:
@@ -98,11 +111,11 @@ class Generator:
     def noise(self, count: int, stream: torch.Generator) -> Tensor:
         return torch.randn(len(self.scale), count, generator=stream, device=stream.device)
 
-    def sample(self, inputs: Tensor, stream: torch.Generator) -> Tensor:
-        values, chances = self.branches(inputs, self.noise(inputs.shape[1], stream))
+    def sample(self, stream: torch.Generator, *inputs: Tensor) -> Tensor:
+        values, chances = self.branches(self.noise(inputs[0].shape[1], stream), *inputs)
         if len(chances) == 1:
             return values[:, 0]
-        second = torch.rand(inputs.shape[1], generator=stream, device=stream.device).lt_(chances[1])
+        second = torch.rand(chances.shape[1], generator=stream, device=stream.device).lt_(chances[1])
         return values[:, 0].lerp(values[:, 1], second.to(values))
 
     @property

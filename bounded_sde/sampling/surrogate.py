@@ -130,7 +130,7 @@ class Surrogate(Sampler):
 
     def move(self, state: Tensor, features: Tensor, lag: int, stream: torch.Generator) -> Tensor:
         """Where particles are after `lag` observations, given that they have not left."""
-        moved = self.encoding.displace(state, self.generators[lag].sample(features, stream))
+        moved = self.encoding.displace(state, self.generators[lag].sample(stream, features))
         unstretch(moved, self.generators[lag].cushions)
         return torch.stack(self.case.domain.fold(moved, state, survivors=not self._naive))
 
@@ -139,7 +139,7 @@ class Surrogate(Sampler):
     ) -> None:
         assert self.exits is not None and self.exit_generator is not None
         conditions = exit_conditions(self.exits.edges, self.exits.outlets, time_bin, outlet)
-        outputs = self.exit_generator.sample(torch.cat([features, conditions]), block.stream)
+        outputs = self.exit_generator.sample(block.stream, features, conditions)
         edges = torch.tensor([0, *self.exits.edges], dtype=torch.float64, device=self.device)
         opens, closes = edges.index_select(0, time_bin), edges[1:].index_select(0, time_bin)
         time = (start + opens.lerp_(closes, share_of_bin(outputs[-1]).double())) * self.case.dt_obs

@@ -17,6 +17,7 @@ exit:
 generator:
   hidden: [128, 128]
   activation: tanh
+  step_hidden: []
   gain: false
   optimiser: adam
   rate: 0.001
