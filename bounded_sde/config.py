@@ -112,7 +112,9 @@ def check_settings(settings: Mapping[str, Any]) -> None:
         if type(value := _lookup(settings, key)) not in (int, float) or not 0 <= value < 1:
             raise BsdeError(f"{key}: expected a number from 0 to below 1, got {value!r}")
     for key in WIDTHS:
-        if not all(type(width) is int and 1 <= width <= 2048 for width in check_list(_lookup(settings, key), key)):
+        if not all(
+            type(width) is int and 1 <= width <= 2048 for width in check_list(_lookup(settings, key), key)
+        ):
             raise BsdeError(f"{key}: expected layer widths from 1 to 2048, such as [64, 64]")
 
 

@@ -30,7 +30,15 @@ def example(name):
 
 def interval_case(**changes):
     domain = {"box": {"x": {"range": [0, 1], "walls": "absorb"}}}
-    spec = {"state": ["x"], "drift": [0], "diffusion": [1], "domain": domain, "dt": 0.01, "dt_obs": 0.1, "horizon": 1}
+    spec = {
+        "state": ["x"],
+        "drift": [0],
+        "diffusion": [1],
+        "domain": domain,
+        "dt": 0.01,
+        "dt_obs": 0.1,
+        "horizon": 1,
+    }
     return {**spec, **changes}
 
 
@@ -38,7 +46,9 @@ def datasets(path):
     """Every array in an HDF5 file."""
     found = {}
     with h5py.File(path) as file:
-        file.visititems(lambda name, item: found.update({name: item[()]}) if isinstance(item, h5py.Dataset) else None)
+        file.visititems(
+            lambda name, item: found.update({name: item[()]}) if isinstance(item, h5py.Dataset) else None
+        )
     return found
 
 

@@ -52,7 +52,10 @@ def test_mistakes_name_their_key(changes, message):
 
 def test_a_crossed_polygon_is_refused():
     with pytest.raises(bs.BsdeError, match="cross"):
-        bs.load_case(example("disk"), domain={"polygon": {"vertices": [[0, 0], [1, 1], [1, 0], [0, 1]], "walls": "absorb"}})
+        bs.load_case(
+            example("disk"),
+            domain={"polygon": {"vertices": [[0, 0], [1, 1], [1, 0], [0, 1]], "walls": "absorb"}},
+        )
 
 
 def test_formulas_compute_what_they_say():
@@ -85,17 +88,23 @@ def test_polygons_know_their_inside(radii, clockwise):
     angles = np.linspace(0, 2 * np.pi, len(radii), endpoint=False) * (-1 if clockwise else 1)
     vertices = (radii * np.array([np.cos(angles), np.sin(angles)])).T
     walls = (["absorb", "reflect", "reflect"] * 4)[: len(radii)]
-    domain = bs.load_case(example("disk"), domain={"polygon": {"vertices": vertices.tolist(), "walls": walls}}).domain
+    domain = bs.load_case(
+        example("disk"), domain={"polygon": {"vertices": vertices.tolist(), "walls": walls}}
+    ).domain
     points = np.random.default_rng(0).uniform(-2, 2, (2, 2000))
     inside = domain.clearance(torch.from_numpy(points)).numpy() > 0
     np.testing.assert_array_equal(inside, Outline(vertices).contains_points(points.T))
 
 
-@pytest.mark.parametrize("name", ["cellular", "runaway", *map(example, ["annulus", "ball6", "tokamak", "tiny", "huge"])])
+@pytest.mark.parametrize(
+    "name", ["cellular", "runaway", *map(example, ["annulus", "ball6", "tokamak", "tiny", "huge"])]
+)
 def test_folded_survivors_are_inside(name):
     simulator = bs.load_simulator(name, device="cpu")
     domain = simulator.case.domain
-    start = torch.from_numpy(simulator.starts(simulator.case.spec.get("start", "uniform"), 5000).T).to(simulator.dtype)
+    start = torch.from_numpy(simulator.starts(simulator.case.spec.get("start", "uniform"), 5000).T).to(
+        simulator.dtype
+    )
     size = torch.from_numpy(np.nan_to_num(domain.high - domain.low, posinf=1)).to(start)[:, None]
     moved = start + size * torch.randn(start.shape, generator=torch.Generator().manual_seed(0))
     folded = torch.stack(domain.fold(moved, start, survivors=True)).double()
@@ -106,5 +115,8 @@ def test_folded_survivors_are_inside(name):
 def test_the_maxwellian_is_truncated():
     states = bs.load_simulator("runaway").starts({"maxwellian": 4}, 50_000)
     law = stats.maxwell(scale=np.sqrt(4 / 3 / 2))
-    assert stats.kstest(states[:, 0], lambda p: (law.cdf(p) - law.cdf(0.5)) / (law.cdf(5) - law.cdf(0.5))).pvalue > 1e-3
+    assert (
+        stats.kstest(states[:, 0], lambda p: (law.cdf(p) - law.cdf(0.5)) / (law.cdf(5) - law.cdf(0.5))).pvalue
+        > 1e-3
+    )
     assert stats.kstest(states[:, 1], stats.uniform(-1, 2).cdf).pvalue > 1e-3

@@ -94,7 +94,9 @@ def _case(stage: str, config: dict[str, Any], hydra: Any) -> dict[str, Any]:
             raise BsdeError(f"{stage} needs this model's equation or tracks: add case= and --config-dir")
         return case
     name = hydra.runtime.choices["case"]
-    folders = [Path(source.path) / "case" for source in hydra.runtime.config_sources if source.schema == "file"]
+    folders = [
+        Path(source.path) / "case" for source in hydra.runtime.config_sources if source.schema == "file"
+    ]
     files = [folder / f"{name}.yaml" for folder in folders if (folder / f"{name}.yaml").is_file()]
     if len({file.resolve() for file in files}) > 1 and files[0].parent == CONF / "case":
         raise BsdeError(f"{files[1]} has the name of a built-in case, which would hide it; rename it")

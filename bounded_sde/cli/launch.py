@@ -71,7 +71,12 @@ def _separate(arguments: list[str]) -> tuple[list[str], list[str]]:
 
 def _prepared(override: str, sweeping: bool) -> str:
     key, _, value = override.partition("=")
-    if key in PATH_KEYS and value not in ("", "null") and value[0] not in "'\"" and not (sweeping and "," in value):
+    if (
+        key in PATH_KEYS
+        and value not in ("", "null")
+        and value[0] not in "'\""
+        and not (sweeping and "," in value)
+    ):
         return f"{key}={_quoted(Path(value).expanduser())}"
     # These may be absent from a case file, and are checked where they are read.
     optional = key.startswith(("case.tolerance.", "case.data.", "case.checks.", "generate.params."))

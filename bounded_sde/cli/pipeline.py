@@ -36,7 +36,11 @@ class Pipeline:
         self.case = self.training.case
 
     def model_file(self) -> Path:
-        return self.store.get(self.training.model) if self.config["model"] is None else Path(self.config["model"])
+        return (
+            self.store.get(self.training.model)
+            if self.config["model"] is None
+            else Path(self.config["model"])
+        )
 
     @cached_property
     def model(self) -> Surrogate:
@@ -95,7 +99,10 @@ class Pipeline:
     @cached_property
     def generation(self) -> PathStage:
         settings = {key: value for key, value in self.config["generate"].items() if key != "export"}
-        parents = {**self._parents, **({"starts": digest_files([self._start_file])} if self._start_file else {})}
+        parents = {
+            **self._parents,
+            **({"starts": digest_files([self._start_file])} if self._start_file else {}),
+        }
         return PathStage(
             self.store,
             "generate",
@@ -125,6 +132,8 @@ class Pipeline:
         if "t" in model.context_names and model.tree["pairs"] <= TWIN_PAIRS and self.config["model"] is None:
             case = {**self.config["case"], "data": {**self.case.data, "time_context": False}}
             other = Pipeline({**self.config, "case": case}, self.store).evaluation().metrics
-            kept = {key: other[key] for key in ("time_context", "verdict", "checks", "largest_survival_error")}
+            kept = {
+                key: other[key] for key in ("time_context", "verdict", "checks", "largest_survival_error")
+            }
             result.metrics["other_time_context"] = {**kept, "survival": other["curves"][0]["model"]}
         return result

@@ -20,7 +20,9 @@ def summarise(out: Path, records: Path, jobs: int, swept: list[str]) -> int:
     table = io.StringIO()
     lines = [columns, *([row.get(column, "") for column in columns] for row in rows)]
     csv.writer(table).writerows([_as_text(cell) for cell in line] for line in lines)
-    measures = [c for c in columns[len(swept) + 2 :] if any(isinstance(row.get(c), int | float) for row in rows)]
+    measures = [
+        c for c in columns[len(swept) + 2 :] if any(isinstance(row.get(c), int | float) for row in rows)
+    ]
     results = Results(out)
     with results.claimed([]):
         results.write("summary.csv", table.getvalue())
@@ -65,7 +67,12 @@ def _plot(rows: list[Row], swept: list[str], measures: list[str]) -> bytes:
     for panel, measure in zip(axes, measures, strict=True):
         for label, line in lines.items():
             places = [float(row[across]) if numeric else row[across] for row in line]
-            panel.plot(places, [row.get(measure, float("nan")) for row in line], "o-" if numeric else "o", label=label)
+            panel.plot(
+                places,
+                [row.get(measure, float("nan")) for row in line],
+                "o-" if numeric else "o",
+                label=label,
+            )
         panel.set(xlabel=across, ylabel=measure)
     if 1 < len(lines) <= 12:
         figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)

@@ -78,11 +78,17 @@ class Training:
         def build(path: Path, notes: Tree) -> None:
             started = time.perf_counter()
             tracks, summary = import_tracks(self.case)
-            tracks_file.write_tracks(path, tracks, {**notes, "summary": summary, "seconds": time.perf_counter() - started})
+            tracks_file.write_tracks(
+                path, tracks, {**notes, "summary": summary, "seconds": time.perf_counter() - started}
+            )
 
         files = source_files(self.case)
-        data = {key: value for key, value in self.physics["data"].items() if key not in ("file", "time_context")}
-        return Artifact("import", {"case": {**self.physics, "data": data}}, {"files": digest_files(files)}, build)
+        data = {
+            key: value for key, value in self.physics["data"].items() if key not in ("file", "time_context")
+        }
+        return Artifact(
+            "import", {"case": {**self.physics, "data": data}}, {"files": digest_files(files)}, build
+        )
 
     @property
     def source(self) -> Artifact:
@@ -102,7 +108,11 @@ class Training:
 
     @cached_property
     def dataset(self) -> Dataset:
-        timed = "t" in self.simulator.context_names if self.case.data is None else needs_time(self.case, self.tracks)
+        timed = (
+            "t" in self.simulator.context_names
+            if self.case.data is None
+            else needs_time(self.case, self.tracks)
+        )
         return Dataset(self.case, self.tracks, timed, self.config["learn"], self.config["seed"], self.device)
 
     def forget_data(self) -> None:
@@ -110,14 +120,18 @@ class Training:
         for name in ("tracks", "dataset"):
             self.__dict__.pop(name, None)
 
-    def _learned(self, stage: str, group: str, parents: Mapping[str, Artifact], make: Callable[[], Tree]) -> Artifact:
+    def _learned(
+        self, stage: str, group: str, parents: Mapping[str, Artifact], make: Callable[[], Tree]
+    ) -> Artifact:
         settings = {"learn": self.config["learn"], group: self.config[group], **self.randomness}
         if self.case.data is not None:
             settings["time_context"] = self.case.data.get("time_context", "auto")
         hashes = {name: parent.hash for name, parent in {"source": self.source, **parents}.items()}
         return Artifact(stage, settings, hashes, partial(self._write, stage, parents, make))
 
-    def _write(self, kind: str, parents: Mapping[str, Artifact], make: Callable[[], Tree], path: Path, notes: Tree) -> None:
+    def _write(
+        self, kind: str, parents: Mapping[str, Artifact], make: Callable[[], Tree], path: Path, notes: Tree
+    ) -> None:
         for parent in parents.values():
             self.store.get(parent)
         _ = self.dataset
@@ -129,7 +143,9 @@ class Training:
         """One checkpoint for each lag."""
         tasks = tasks_of(self.dataset)
         pieces = (
-            replace(whole, detail=task.title, build=partial(self._write, whole.stage, {}, partial(make, task)))
+            replace(
+                whole, detail=task.title, build=partial(self._write, whole.stage, {}, partial(make, task))
+            )
             for task in tasks
         )
         trees = [read_tree(file, whole.stage) for file in self.store.get_pieces(whole, pieces)]
@@ -137,7 +153,10 @@ class Training:
         for tree in trees:
             for key in ("seconds", "config", "parents", "hash"):
                 del tree[key]
-        return {"tasks": {task.name: tree for task, tree in zip(tasks, trees, strict=True)}, "seconds": seconds}
+        return {
+            "tasks": {task.name: tree for task, tree in zip(tasks, trees, strict=True)},
+            "seconds": seconds,
+        }
 
     @cached_property
     def labels(self) -> Artifact:
@@ -157,7 +176,9 @@ class Training:
         def make() -> Tree:
             stored = read_tree(self.store.get(self.labels), "label")
             labels = {"1": stored, **stored["tasks"]}
-            return self._by_task(self.generators, lambda t: train_generator(t, labels[t.name], self.config["generator"]))
+            return self._by_task(
+                self.generators, lambda t: train_generator(t, labels[t.name], self.config["generator"])
+            )
 
         return self._learned("train-gen", "generator", {"labels": self.labels}, make)
 
@@ -168,7 +189,11 @@ class Training:
             parts = (read_tree(self.store.get(part), part.stage) for part in (self.exit, self.generators))
             tree = assemble(self.dataset, next(parts), next(parts)["tasks"]).tree
             seconds = self.stage_seconds()
-            return {**tree, "stage_seconds": seconds, "training_seconds": sum(seconds.values()) + time.perf_counter() - started}
+            return {
+                **tree,
+                "stage_seconds": seconds,
+                "training_seconds": sum(seconds.values()) + time.perf_counter() - started,
+            }
 
         return self._learned("model", "case", {"exit": self.exit, "generators": self.generators}, make)
 

@@ -37,7 +37,9 @@ class Case:
         self.params: dict[str, float] = {}
         for name, text in self._mapping("params").items():
             self.params[name] = number(text, f"case.params.{name}", self.params)
-        self.vary = {name: interval(ends, f"case.vary.{name}") for name, ends in self._mapping("vary").items()}
+        self.vary = {
+            name: interval(ends, f"case.vary.{name}") for name, ends in self._mapping("vary").items()
+        }
         if len(self.vary) > MAX_VARIED:
             raise BsdeError(f"case.vary: {len(self.vary)} parameters are over the limit of {MAX_VARIED}")
         self._check_names()

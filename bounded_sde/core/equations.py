@@ -19,7 +19,9 @@ class Equation(Protocol):
 
     uses_time: bool
 
-    def coefficients(self, x: Points, context: Mapping[str, Tensor], noise: bool = True) -> tuple[Vector, Matrix]:
+    def coefficients(
+        self, x: Points, context: Mapping[str, Tensor], noise: bool = True
+    ) -> tuple[Vector, Matrix]:
         """The drift and, unless `noise` is false, the diffusion as d rows of m entries."""
 
 
@@ -29,7 +31,11 @@ def _diagonal(entries: Sequence[Any]) -> list[list[Any]]:
 
 class FormulaEquation:
     def __init__(
-        self, spec: Mapping[str, Any], names: Sequence[str], varied: Sequence[str], params: Mapping[str, float]
+        self,
+        spec: Mapping[str, Any],
+        names: Sequence[str],
+        varied: Sequence[str],
+        params: Mapping[str, float],
     ):
         self._names = names
         variables = list(dict.fromkeys([*names, *varied, "t"]))
@@ -63,7 +69,9 @@ class FormulaEquation:
         formulas = [*self._parts.values(), *self._drift, *(entry for row in matrix for entry in row)]
         self.uses_time = any("t" in formula.used for formula in formulas)
 
-    def coefficients(self, x: Points, context: Mapping[str, Tensor], noise: bool = True) -> tuple[Vector, Matrix]:
+    def coefficients(
+        self, x: Points, context: Mapping[str, Tensor], noise: bool = True
+    ) -> tuple[Vector, Matrix]:
         values: dict[str, Entry] = {**context, **dict(zip(self._names, x, strict=True))}
         for name, formula in self._parts.items():
             values[name] = formula(values)
@@ -109,7 +117,9 @@ class ObjectEquation:
             start = at(0.0)
             self.uses_time = any(not torch.equal(start, at(1.37**power)) for power in range(-90, 90))
 
-    def coefficients(self, x: Points, context: Mapping[str, Tensor], noise: bool = True) -> tuple[Vector, Matrix]:
+    def coefficients(
+        self, x: Points, context: Mapping[str, Tensor], noise: bool = True
+    ) -> tuple[Vector, Matrix]:
         states = torch.stack(list(x), dim=1)
         time = context["t"][0] if "t" in context else states.new_zeros(())
 

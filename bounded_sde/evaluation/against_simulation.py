@@ -32,7 +32,9 @@ class Probe:
     params: dict[str, np.ndarray]
 
     def head(self, count: int) -> "Probe":
-        return Probe(self.label, self.x0[:count], {name: values[:count] for name, values in self.params.items()})
+        return Probe(
+            self.label, self.x0[:count], {name: values[:count] for name, values in self.params.items()}
+        )
 
 
 def probes(simulator: Simulator, count: int, seed: int) -> list[Probe]:
@@ -57,11 +59,15 @@ def probes(simulator: Simulator, count: int, seed: int) -> list[Probe]:
 
 def _label(spec: Any) -> str:
     if isinstance(spec, dict):
-        return "a mixture" if "mixture" in spec else ", ".join(f"{key} {value}" for key, value in spec.items())
+        return (
+            "a mixture" if "mixture" in spec else ", ".join(f"{key} {value}" for key, value in spec.items())
+        )
     return str(spec)
 
 
-def evaluate_against_simulation(model: Surrogate, simulator: Simulator, paths: int | None, seed: int) -> Evaluation:
+def evaluate_against_simulation(
+    model: Surrogate, simulator: Simulator, paths: int | None, seed: int
+) -> Evaluation:
     case = simulator.case
     ours, theirs = ((s.case.names, s.walls, s.context_names, s.case.dt_obs) for s in (model, simulator))
     if ours != theirs:
@@ -85,14 +91,21 @@ def evaluate_against_simulation(model: Surrogate, simulator: Simulator, paths: i
         reference="simulation",
         paths=paths,
         curves=curves,
-        time_step=comparison.halve_time_step(starts[0].head(max(paths // 2, 1)), curves[0]["simulated"], paths),
+        time_step=comparison.halve_time_step(
+            starts[0].head(max(paths // 2, 1)), curves[0]["simulated"], paths
+        ),
         speed=comparison.speed(starts[0]),
     )
 
 
 class _Comparison:
     def __init__(
-        self, checks: Checks, simulator: Simulator, steps: list[int], exact: Survival | None, seeds: np.random.Generator
+        self,
+        checks: Checks,
+        simulator: Simulator,
+        steps: list[int],
+        exact: Survival | None,
+        seeds: np.random.Generator,
     ):
         self.checks, self.model, self.simulator, self.case = checks, checks.model, simulator, simulator.case
         self.steps, self.exact, self.seeds = steps, exact, seeds
@@ -119,8 +132,14 @@ class _Comparison:
             generated = self.sample(self.model, probe, self.times[column : column + 1])
             self._states(generated, 0, reference, column, truth, 1, start=probe.label)
             if first and (not column or len(reference.survivors(column)) > 2000):
-                samples = {"model": generated.survivors(0)[:PLOTTED], "reference": reference.survivors(column)[:PLOTTED]}
-                self.plots["marginals"] = {**samples, "title": f"from {probe.label} at t={generated.times[0]:g}"}
+                samples = {
+                    "model": generated.survivors(0)[:PLOTTED],
+                    "reference": reference.survivors(column)[:PLOTTED],
+                }
+                self.plots["marginals"] = {
+                    **samples,
+                    "title": f"from {probe.label} at t={generated.times[0]:g}",
+                }
         self._exits(generated, reference, probe.label)
         if len(self.model.lags) > 1:
             stepwise = self.sample(self.model.with_lags([]), probe.head(max(count // 3, 1)), self.times)
@@ -142,7 +161,9 @@ class _Comparison:
         return np.minimum(np.floor(paths.exit_time / self.case.dt_obs), self.steps[-1]).astype(int)
 
     def _curve(self, paths: Paths) -> np.ndarray:
-        return 1 - np.bincount(self._step_of_exit(paths), minlength=self.steps[-1] + 1)[:-1].cumsum() / len(paths)
+        return 1 - np.bincount(self._step_of_exit(paths), minlength=self.steps[-1] + 1)[:-1].cumsum() / len(
+            paths
+        )
 
     def _exact_curve(self, probe: Probe) -> np.ndarray | None:
         if self.exact is None:
@@ -152,12 +173,23 @@ class _Comparison:
         return sum(counts[part] @ self.exact(points[part], self.steps[-1]) for part in parts) / len(probe.x0)
 
     def _states(
-        self, paths: Paths, at: int, reference: Paths, column: int, truth: np.ndarray | None, slack: float, **where: Any
+        self,
+        paths: Paths,
+        at: int,
+        reference: Paths,
+        column: int,
+        truth: np.ndarray | None,
+        slack: float,
+        **where: Any,
     ) -> None:
         checks, where = self.checks, {**where, "time": reference.times[column]}
         ours, theirs = paths.survivors(at), reference.survivors(column)
         if self.model.walls:
-            share, size = (len(theirs) / len(reference), len(reference)) if truth is None else (truth[self.steps[column] - 1], np.inf)
+            share, size = (
+                (len(theirs) / len(reference), len(reference))
+                if truth is None
+                else (truth[self.steps[column] - 1], np.inf)
+            )
             gap = share_gap(len(ours) / len(paths), len(paths), share, size)
             values = {"model": len(ours) / len(paths), "reference": share}
             checks.add("survival", gap, slack * checks.survival_tolerance(share), **where, **values)
@@ -167,7 +199,10 @@ class _Comparison:
             values = {"model": mine / len(paths), "reference": other / len(reference)}
             gap = share_gap(values["model"], len(paths), values["reference"], len(reference))
             tolerance = slack * max(checks.tolerance["count_relative"] * values["reference"], SMALLEST_SHARE)
-            values |= {"model_per_survivor": mine / max(len(ours), 1), "reference_per_survivor": other / max(len(theirs), 1)}
+            values |= {
+                "model_per_survivor": mine / max(len(ours), 1),
+                "reference_per_survivor": other / max(len(theirs), 1),
+            }
             checks.add(name, gap, tolerance, **where, **values)
 
     def _exits(self, generated: Paths, reference: Paths, label: str) -> None:
@@ -180,12 +215,22 @@ class _Comparison:
             for paths in (generated, reference)
         )
         self.plots.setdefault("walls", {"model": ours, "reference": theirs, "title": f"from {label}"})
-        noise = share_gap(0.5, count, 0.5, count).noise * min(2 * np.sqrt(max(theirs[:, -1].sum(), 1 / count)), 1)
+        noise = share_gap(0.5, count, 0.5, count).noise * min(
+            2 * np.sqrt(max(theirs[:, -1].sum(), 1 / count)), 1
+        )
         distance = float(np.abs((ours - theirs).sum(0)).max())
         checks.add("exit time", Gap(distance, noise), checks.tolerance["exit_time"], start=label)
         for wall, mine, other in zip(reference.walls, ours[:, -1], theirs[:, -1], strict=True):
             gap = share_gap(mine, count, other, count)
-            checks.add("wall share", gap, checks.tolerance["wall_share"], of=wall, start=label, model=mine, reference=other)
+            checks.add(
+                "wall share",
+                gap,
+                checks.tolerance["wall_share"],
+                of=wall,
+                start=label,
+                model=mine,
+                reference=other,
+            )
         states = [paths.exit_state[paths.exit_wall >= 0] for paths in (generated, reference)]
         checks.add_marginals("exit state", *states, tolerance=checks.tolerance["exit_state"], start=label)
 
@@ -204,13 +249,23 @@ class _Comparison:
         """The simulator's own error: the change in survival when dt is halved."""
         if not self.model.walls:
             return []
-        finer = Simulator(self.case.changed(dt=self.case.dt / 2), self.simulator.device, self.simulator.compile)
+        finer = Simulator(
+            self.case.changed(dt=self.case.dt / 2), self.simulator.device, self.simulator.compile
+        )
         paths = self.sample(finer, probe, self.times)
         rows = []
         for step, time, fine in zip(self.steps, paths.times, paths.survival(), strict=True):
             gap = share_gap(coarse[step - 1], count, fine, len(paths))
             self.checks.add("time step", gap, self.checks.tolerance["survival"], start=probe.label, time=time)
-            rows.append({"time": time, "dt": coarse[step - 1], "half_dt": fine, "change": gap.size, "noise": gap.noise})
+            rows.append(
+                {
+                    "time": time,
+                    "dt": coarse[step - 1],
+                    "half_dt": fine,
+                    "change": gap.size,
+                    "noise": gap.noise,
+                }
+            )
         return rows
 
     def speed(self, probe: Probe) -> dict[str, float]:
@@ -220,8 +275,15 @@ class _Comparison:
             started = clock.perf_counter()
             self.sample(sampler, probe, self.times[-1:])
             seconds.append(clock.perf_counter() - started)
-        timing = {"simulator_seconds": seconds[0], "surrogate_seconds": seconds[1], "speed_up": seconds[0] / seconds[1]}
+        timing = {
+            "simulator_seconds": seconds[0],
+            "surrogate_seconds": seconds[1],
+            "speed_up": seconds[0] / seconds[1],
+        }
         training, saved = self.model.tree.get("training_seconds"), (seconds[0] - seconds[1]) / len(probe.x0)
         if training is not None:
-            timing |= {"training_seconds": training, **({"break_even_paths": training / saved} if saved > 0 else {})}
+            timing |= {
+                "training_seconds": training,
+                **({"break_even_paths": training / saved} if saved > 0 else {}),
+            }
         return {"paths": len(probe.x0), "time": float(self.times[-1]), **timing}

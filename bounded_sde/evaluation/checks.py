@@ -66,7 +66,9 @@ class Checks:
         row = {"check": kind, **where, "error": gap.size, "noise": gap.noise, "tolerance": tolerance}
         self.rows.append({**row, "passed": passed, **({} if passed else {"advice": self._advice(kind)})})
 
-    def add_marginals(self, kind: str, sample: np.ndarray, reference: np.ndarray, tolerance: float, **where: Any) -> None:
+    def add_marginals(
+        self, kind: str, sample: np.ndarray, reference: np.ndarray, tolerance: float, **where: Any
+    ) -> None:
         if min(len(sample), len(reference)) >= MIN_SAMPLE:
             for name, one, other in zip(self.model.case.names, sample.T, reference.T, strict=True):
                 self.add(kind, w1_gap(one, other), tolerance, of=name, **where)
@@ -83,7 +85,11 @@ class Checks:
             return "use the exit network: learn.variant=hybrid"
         if self.model.tree["pairs"] < FEW_PAIRS:
             return "supply more tracks" if self.model.case.data else "raise simulate.paths"
-        return "raise exit.steps, then exit.hidden" if kind in EXIT_NETWORK else "raise generator.steps, then generator.hidden"
+        return (
+            "raise exit.steps, then exit.hidden"
+            if kind in EXIT_NETWORK
+            else "raise generator.steps, then generator.hidden"
+        )
 
 
 def severity(row: dict[str, Any]) -> float:
@@ -93,6 +99,10 @@ def severity(row: dict[str, Any]) -> float:
 
 def describe(row: dict[str, Any]) -> str:
     """A check's name in one line."""
-    parts = [row["check"], f"of {row['of']}" if "of" in row else "", f"at t={row['time']:g}" if "time" in row else ""]
+    parts = [
+        row["check"],
+        f"of {row['of']}" if "of" in row else "",
+        f"at t={row['time']:g}" if "time" in row else "",
+    ]
     parts += [f"from {row['start']}" if "start" in row else "", f"({row['route']})" if "route" in row else ""]
     return " ".join(filter(None, parts))

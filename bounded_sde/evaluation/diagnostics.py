@@ -28,7 +28,9 @@ class Evaluation:
 
     def summary(self) -> str:
         rows = self.metrics["checks"]
-        lines = [f"verdict: {self.metrics['verdict'].upper()}, {sum(r['passed'] for r in rows)} of {len(rows)} checks pass"]
+        lines = [
+            f"verdict: {self.metrics['verdict'].upper()}, {sum(r['passed'] for r in rows)} of {len(rows)} checks pass"
+        ]
         for row in self.worst_checks():
             lines.append(
                 f"  {'ok  ' if row['passed'] else 'FAIL'} {describe(row)}: error {row['error']:.2g}, "

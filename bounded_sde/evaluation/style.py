@@ -30,7 +30,9 @@ def styled(mathematics: bool = False) -> AbstractContextManager[Any]:
     )
 
 
-def panels(rows: int, columns: int, width: float = 3.6, height: float = 2.9, **options: Any) -> tuple[Figure, np.ndarray]:
+def panels(
+    rows: int, columns: int, width: float = 3.6, height: float = 2.9, **options: Any
+) -> tuple[Figure, np.ndarray]:
     figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 

@@ -28,7 +28,10 @@ def assemble(data: Dataset, exit_part: Mapping[str, Any], generator_parts: Mappi
     tracks = data.tracks
     firsts = tracks.state[tracks.first_row]
     ends = np.array([[column.min(), column.max()] for column in tracks.state.T], dtype=float).T
-    context_ends = [*data.case.vary.values(), *([(tracks.start_time.min(), tracks.end_time)] if data.timed else [])]
+    context_ends = [
+        *data.case.vary.values(),
+        *([(tracks.start_time.min(), tracks.end_time)] if data.timed else []),
+    ]
     whole_range = np.hstack([ends, np.reshape(context_ends, (-1, 2)).T])
     tree = {
         "case": data.case.portable(),
@@ -50,7 +53,9 @@ def assemble(data: Dataset, exit_part: Mapping[str, Any], generator_parts: Mappi
         "regions": {"axis": regions.axis, "cut": regions.cut},
         "exit": exit_part["network"],
         "generators": {name: part["network"] for name, part in generator_parts.items()},
-        "curves": {k: v for part in (exit_part, *generator_parts.values()) for k, v in part["curves"].items()},
+        "curves": {
+            k: v for part in (exit_part, *generator_parts.values()) for k, v in part["curves"].items()
+        },
         "lags": {},
     }
     for lag in data.lags:
@@ -60,7 +65,11 @@ def assemble(data: Dataset, exit_part: Mapping[str, Any], generator_parts: Mappi
 
 def _cover(data: Dataset, survey: Windows) -> dict[str, Any]:
     """Without a domain, the region that the data covers: all that lies near one of these points."""
-    points = torch.stack(data.encoding.standardise(survey.state, survey.context)[: len(survey.state)], 1).cpu().numpy()
+    points = (
+        torch.stack(data.encoding.standardise(survey.state, survey.context)[: len(survey.state)], 1)
+        .cpu()
+        .numpy()
+    )
     kept = points[:: max(len(points) // SAMPLE, 1)]
     gaps, _ = KDTree(kept).query(points, 2)
     return {"points": kept, "radius": max(0.3, 1.5 * float(gaps[:, 1].max()))}
@@ -92,7 +101,9 @@ def _validate(data: Dataset, tree: dict[str, Any], regions: Regions, lag: int) -
         if len(windows):
             model = Surrogate({**tree, "lags": lags}, data.device)
             params = dict(zip(data.context_names, windows.context, strict=True))
-            paths = model.sample(windows.state.T, [lag * data.case.dt_obs], data.seed, params, extrapolate=True)
+            paths = model.sample(
+                windows.state.T, [lag * data.case.dt_obs], data.seed, params, extrapolate=True
+            )
             errors = _errors(data, windows, lag, paths, region, len(regions))
         record[route] = errors
         survival, w1 = (np.maximum(np.abs(errors[:, i]) - 3.5 * errors[:, i + 1], 0) for i in (0, 2))
@@ -103,7 +114,9 @@ def _validate(data: Dataset, tree: dict[str, Any], regions: Regions, lag: int) -
     return record
 
 
-def _errors(data: Dataset, windows: Windows, lag: int, paths: Paths, region: np.ndarray, count: int) -> np.ndarray:
+def _errors(
+    data: Dataset, windows: Windows, lag: int, paths: Paths, region: np.ndarray, count: int
+) -> np.ndarray:
     """[region, 4]: the error in survival and its noise, then the worst W1 / sd of a displacement and its noise."""
     ahead, exited = windows.ahead.cpu().numpy(), (data.exit_wall[windows.run] >= 0).cpu().numpy()
     seen, kept = ahead >= lag, np.isinf(paths.exit_time)

@@ -39,7 +39,9 @@ class Windows:
 
     def take(self, index: Tensor) -> Self:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return type(self)(**{k: take(v, index) if v.ndim == 2 else v.index_select(0, index) for k, v in values.items()})
+        return type(self)(
+            **{k: take(v, index) if v.ndim == 2 else v.index_select(0, index) for k, v in values.items()}
+        )
 
     @property
     def points(self) -> Tensor:
@@ -58,7 +60,9 @@ def split_tracks(tracks: Tracks, seed: int, with_test: bool) -> np.ndarray:
 
 
 class Dataset:
-    def __init__(self, case: Case, tracks: Tracks, timed: bool, learn: dict[str, Any], seed: int, device: torch.device):
+    def __init__(
+        self, case: Case, tracks: Tracks, timed: bool, learn: dict[str, Any], seed: int, device: torch.device
+    ):
         self.variant = learn["variant"]
         self.case, self.seed, self.device, self.timed = case, seed, device, timed
         self.tracks = tracks = _as_variant(tracks, self.variant, case)
@@ -67,7 +71,13 @@ class Dataset:
         self._state = torch.from_numpy(tracks.state).to(device)
         self._first_row, self._length, self._start_time, self._params, self.exit_wall = (
             torch.from_numpy(values).to(device)
-            for values in (tracks.first_row, tracks.length, tracks.start_time, tracks.params, tracks.exit_wall)
+            for values in (
+                tracks.first_row,
+                tracks.length,
+                tracks.start_time,
+                tracks.params,
+                tracks.exit_wall,
+            )
         )
         if self.count(1, TRAIN) < MIN_PAIRS or self.count(1, VALIDATION) < 1:
             raise BsdeError(
@@ -78,7 +88,9 @@ class Dataset:
         self.exits = self.variant == "hybrid" and bool((tracks.exit_wall[self.part == TRAIN] >= 0).any())
         self.on_walls = tracks.walls == case.domain.walls
         self.outlets = len(case.domain.faces("absorb")) if self.on_walls else 1
-        self.lags = choose_lags(tracks.length[self.part == TRAIN], learn["lags"]) if self.variant == "hybrid" else [1]
+        self.lags = (
+            choose_lags(tracks.length[self.part == TRAIN], learn["lags"]) if self.variant == "hybrid" else [1]
+        )
         self.edges = time_bins(self.lags)
 
         self.dtype = torch.float64
@@ -133,7 +145,9 @@ class Dataset:
         """
         if lag not in self._keep:
             survey = self.draw(lag, TRAIN, SURVEY, numpy_stream(self.seed, "density"))
-            self._keep[lag] = _keep_chances(torch.bincount(self.cell(survey.state), minlength=CELLS), self._divergence if lag else 1)
+            self._keep[lag] = _keep_chances(
+                torch.bincount(self.cell(survey.state), minlength=CELLS), self._divergence if lag else 1
+            )
         windows = self.draw(lag, part, int(count / KEPT_SHARE), stream)
         chances = self._keep[lag].index_select(0, self.cell(windows.state)).cumsum(0)
         ranks = torch.from_numpy((np.arange(count) + stream.random(count)) / count).to(self.device)
@@ -142,7 +156,10 @@ class Dataset:
 
     def spreads(self, state: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         """The spread of each row of `values` within cells: overall, [row, 1], and relative to that, [row, cell]."""
-        cell, rows = self.cell(state).cpu().numpy(), values.cpu().double().numpy()  # CUDA sums in no fixed order
+        cell, rows = (
+            self.cell(state).cpu().numpy(),
+            values.cpu().double().numpy(),
+        )  # CUDA sums in no fixed order
         population = np.bincount(cell, minlength=CELLS)
         means = np.array([np.bincount(cell, row, CELLS) for row in rows]) / np.maximum(population, 1)
         squares = np.array([np.bincount(cell, row**2, CELLS) for row in rows - means[:, cell]])
@@ -184,7 +201,11 @@ class Dataset:
 
     def _encode(self, survey: Windows, learn: dict[str, Any]) -> Encoding:
         chart = learn["chart"]
-        image = survey.state if chart is None else torch.stack(Chart(chart, self.case.names).forward(survey.state))
+        image = (
+            survey.state
+            if chart is None
+            else torch.stack(Chart(chart, self.case.names).forward(survey.state))
+        )
         points = torch.cat([image, survey.context])
         center, scale = points.mean(1).cpu().numpy(), points.std(1).cpu().numpy()
         scale[scale == 0] = 1
@@ -195,7 +216,9 @@ class Dataset:
         for face in range(len(domain.kinds)):
             before, after = (domain.contact(x, face).distance for x in (survey.state, later))
             near = before <= before.quantile(0.3)
-            reach.append(max(float((after - before)[near].square().mean().sqrt()), 1e-3 * float(before.max()), 1e-30))
+            reach.append(
+                max(float((after - before)[near].square().mean().sqrt()), 1e-3 * float(before.max()), 1e-30)
+            )
         return Encoding(self.case, center, scale, np.array(reach), chart)
 
 
@@ -217,4 +240,6 @@ def _as_variant(tracks: Tracks, variant: str, case: Case) -> Tracks:
             raise BsdeError("learn.variant=confined: no path survives to the end; shorten case.horizon")
         return tracks.select(~exited)
     state = np.insert(tracks.state, np.cumsum(tracks.length)[exited], tracks.exit_state[exited], axis=0)
-    return replace(tracks, state=state, length=tracks.length + exited, exit_wall=np.full_like(tracks.exit_wall, -1))
+    return replace(
+        tracks, state=state, length=tracks.length + exited, exit_wall=np.full_like(tracks.exit_wall, -1)
+    )

@@ -22,7 +22,9 @@ def choose_lags(lengths: np.ndarray, asked: Any) -> list[int]:
     if asked != "auto":
         lags = check_list(asked, "learn.lags", of="whole numbers, or auto")
         if not all(isinstance(lag, int) and 1 <= lag < lengths.max() for lag in lags):
-            raise BsdeError(f"learn.lags: each must be a whole number from 1 to {lengths.max() - 1}, got {asked}")
+            raise BsdeError(
+                f"learn.lags: each must be a whole number from 1 to {lengths.max() - 1}, got {asked}"
+            )
         return sorted({1, *lags})
     ladder = [int(lengths.max()) - 1]
     while ladder[-1] > 1:

@@ -23,12 +23,16 @@ def steepened(chances: Tensor) -> Tensor:
     return fixed + (chances - fixed) * (0.25 / (fixed * (1 - fixed) + 0.01))
 
 
-def energy_score(values: Tensor, chances: Tensor, target: Tensor, weight: Tensor, periods: Sequence[float]) -> Tensor:
+def energy_score(
+    values: Tensor, chances: Tensor, target: Tensor, weight: Tensor, periods: Sequence[float]
+) -> Tensor:
     """One for each example."""
 
     def distance(gaps: Tensor) -> Tensor:
         if any(periods):
-            gaps = torch.stack([row - p * (row / p).round() if p else row for row, p in zip(gaps, periods, strict=True)])
+            gaps = torch.stack(
+                [row - p * (row / p).round() if p else row for row, p in zip(gaps, periods, strict=True)]
+            )
         return ((gaps * weight[:, None, None]).float().square().sum(0) + 1e-12).sqrt()
 
     (one, other), (chance, other_chance) = values.unbind(2), chances.unbind(1)
@@ -61,7 +65,11 @@ def group_frame(start: Tensor, target: Tensor, weight: Tensor, size: int) -> lis
     offset = start - start.mean(2, keepdim=True)
     offset = offset * ((target + offset).var(2, keepdim=True) < target.var(2, keepdim=True))
     offset, weight = offset - target.mean(2, keepdim=True), weight.mean(2, keepdim=True).expand_as(target)
-    return [offset.flatten(1), weight.flatten(1), ((target + offset) * weight).float().sort(2).values.flatten(1)]
+    return [
+        offset.flatten(1),
+        weight.flatten(1),
+        ((target + offset) * weight).float().sort(2).values.flatten(1),
+    ]
 
 
 def group_distance(values: Tensor, chances: Tensor, frame: Sequence[Tensor], size: int) -> Tensor:

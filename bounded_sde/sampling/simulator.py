@@ -112,5 +112,7 @@ class Simulator(Sampler):
             return self._step
         if self._fused is None:
             # One size for every job, so that the compiler's cache serves them all.
-            self._fused = fuse(self._step, [row[:1].repeat(65_536) if row.ndim else row.clone() for row in inputs])
+            self._fused = fuse(
+                self._step, [row[:1].repeat(65_536) if row.ndim else row.clone() for row in inputs]
+            )
         return self._fused

@@ -32,7 +32,9 @@ class Box(Domain):
         ]
         self.kinds = tuple(kind for *_, kind in self._faces)
         self.walls = tuple(
-            f"{names[axis]}_{('low', 'high')[side]}" for axis, side, _, kind in self._faces if kind == "absorb"
+            f"{names[axis]}_{('low', 'high')[side]}"
+            for axis, side, _, kind in self._faces
+            if kind == "absorb"
         )
         self._limits = {
             dtype: [[_limit(ends[s], kinds[s], ends[1 - s], numbers) for s in (0, 1)] for ends, kinds in axes]

@@ -1,0 +1,222 @@
+import numpy as np
+import pytest
+import torch
+from helpers import TINY, assert_share, example, interval_case
+from scipy import stats
+
+import bounded_sde as bs
+from bounded_sde.config import compose
+from bounded_sde.core.statistics import kaplan_meier, risk_table, w1_gap
+from bounded_sde.evaluation.exact import interval_survival
+from bounded_sde.learning.labels import label_points
+from bounded_sde.learning.reverse_ode import solve_as_published, solve_in_angle
+from bounded_sde.learning.scoring import group_distance, group_frame
+from bounded_sde.sampling.cushions import cushions_for, stretched, unstretch
+
+SMALL = {**TINY, "learn.lags": [1, 2]}
+
+
+@pytest.mark.parametrize(("solve", "steps"), [(solve_in_angle, 8), (solve_as_published, 1000)])
+def test_the_reverse_ode_is_the_quantile_map(solve, steps):
+    law = stats.lognorm(0.5)
+    neighbours = torch.tensor(law.ppf((np.arange(2048) + 0.5) / 2048), dtype=torch.float32)[None, :, None]
+    z = torch.linspace(-2, 2, 21)[None, :, None]
+    np.testing.assert_allclose(
+        solve(neighbours, z, steps).ravel(), law.ppf(stats.norm.cdf(z.ravel())), atol=0.03
+    )
+
+
+def test_labels_stay_finite_on_atoms_and_far_noise():
+    neighbours = torch.zeros(1, 64, 2)
+    neighbours[0, 0, 0] = 1e6
+    for solve in (solve_in_angle, solve_as_published):
+        assert solve(neighbours, torch.tensor([[[8.0, -8.0], [0.0, 0.0]]]), 8).isfinite().all()
+
+
+def test_neighbours_are_found_across_a_periodic_seam():
+    points = np.linspace(0, 1, 1000, endpoint=False)[:, None]
+    targets = torch.tensor(np.sin(2 * np.pi * points), dtype=torch.float32)
+    settings = compose({}, "default", {})["label"]
+    y, radius = label_points(
+        points, np.ones(1), targets, np.array([[-1e-20]]), torch.ones(1, 1, 1), 41, settings
+    )
+    assert radius == pytest.approx(0.02) and abs(y.item()) < 1e-3
+
+
+def test_the_group_distance_is_the_sum_over_pairs():
+    stream, size = torch.Generator().manual_seed(0), 6
+    values, target = torch.randn(1, 2, 2, size, generator=stream), torch.randn(1, size, generator=stream)
+    chances = torch.randn(2, 2, size, generator=stream).softmax(0)
+    frame = group_frame(0 * target, target, torch.ones_like(target), size)
+    mass, y = chances / (2 * size), values[0]
+    expected = 2 * (mass[..., None] * (y[..., None] - target[0]).abs()).sum() / size
+    for b, d, i, c, e, j in np.ndindex(2, 2, size, 2, 2, size):
+        e = 1 - d if (d, i) == (e, j) else e
+        expected -= mass[b, d, i] * mass[c, e, j] * (y[b, d, i] - y[c, e, j]).abs()
+    assert group_distance(values, chances, frame, size) == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_cushion_gives_back_the_pile_and_the_rest():
+    cushions = cushions_for(bs.load_case("runaway").domain, np.full(5, 0.02), np.ones(3))
+    states = torch.tensor([[0.5, 0.501, 0.6, 9.0], [0.0] * 4, [0.5] * 4], dtype=torch.float64)
+    back = stretched(states, cushions, np.random.default_rng(0))
+    unstretch(back, cushions)
+    assert back[0, 0] < 0.5
+    torch.testing.assert_close(back[:, 1:], states[:, 1:])
+
+
+def test_statistics_match_scipy():
+    stream = np.random.default_rng(0)
+    one, other = stream.normal(size=500), stream.normal(0.3, 2, size=700)
+    assert w1_gap(one, other).size == pytest.approx(stats.wasserstein_distance(one, other) / other.std())
+    nulls = np.array([w1_gap(*stream.normal(size=(2, 400))) for _ in range(300)])
+    assert nulls[:, 0].mean() == pytest.approx(nulls[:, 1].mean(), rel=0.1)
+    stays, exited = stream.integers(0, 9, 300), stream.random(300) < 0.6
+    expected = stats.ecdf(stats.CensoredData(uncensored=stays[exited] + 1, right=stays[~exited])).sf
+    np.testing.assert_allclose(
+        kaplan_meier(*risk_table(0 * stays, stays, exited, 8))[0], expected.evaluate(np.arange(1, 9))
+    )
+
+
+@pytest.mark.parametrize("start", [0.5, 2, 5])
+def test_the_surrogate_follows_the_series(brownian_model, start):
+    paths = brownian_model.sample(np.full((100_000, 1), start), [3])
+    grid = np.arange(1, 61) * 0.05
+    # The bias is that of 60,000 training paths, of which a few thousand start near each point.
+    assert_share(
+        (paths.exit_time[:, None] > grid).mean(0),
+        interval_survival(np.array([start]), grid, 6)[0],
+        len(paths),
+        0.015,
+    )
+
+
+@pytest.mark.parametrize("kind", ["simulator", "surrogate"])
+def test_both_samplers_keep_the_contract(kind, brownian_model):
+    sampler = brownian_model if kind == "surrogate" else bs.load_simulator("brownian")
+    x0, times = torch.linspace(0.01, 5.99, 3000)[:, None], [0, 0.3, 0.7, 2.05]
+    paths = sampler.sample(x0, times, seed=0)
+    left = paths.exit_wall >= 0
+    np.testing.assert_array_equal(paths.state[:, 0], x0)
+    np.testing.assert_array_equal(np.isnan(paths.state[:, :, 0]), paths.exit_time[:, None] <= paths.times)
+    np.testing.assert_array_equal(np.isfinite(paths.exit_time), left)
+    np.testing.assert_array_equal(paths.exit_state[:, 0], np.where(left, 6.0 * paths.exit_wall, np.nan))
+    assert np.nanmin(paths.state) > 0 and np.nanmax(paths.state) < 6 and left.any()
+    np.testing.assert_array_equal(sampler.sample(x0, times, seed=0).state, paths.state)
+    same = np.full((3000, 1), 3.0)
+    assert (
+        len(np.intersect1d(*(sampler.sample(same, [0.1], seed).state for seed in (0, 1)))) < 30
+    )  # float32 ties
+    for x, when, message in [([[7.0]], [1], "x=7 is outside"), ([[np.nan]], [1], "outside"), ([1.0], [1], "shape"),
+                             ([[1.0]], [0.07], "not a multiple"), ([[1.0]], [1, 0.5], "must increase")]:  # fmt: skip
+        with pytest.raises(bs.BsdeError, match=message):
+            sampler.sample(x, when)
+
+
+def test_a_lag_is_not_used_where_it_failed(brownian_model):
+    model = bs.Surrogate(brownian_model.tree)
+    longest = model.lags[-1]
+    x0 = np.linspace(0.1, 5.9, 2000)[:, None]
+    region = model.regions.locate(torch.from_numpy(x0.T)).numpy()
+    usable = np.arange(len(model.regions)) % 2 == 0
+    model.lag_records[longest] = {**model.lag_records[longest], "usable": usable}
+    model.generators[longest].scale.zero_()  # so that whoever takes this lag stays put
+    paths = model.sample(x0, [longest * 0.05])
+    stayed = np.isinf(paths.exit_time)
+    np.testing.assert_array_equal(
+        np.isclose(paths.state[stayed, 0, 0], x0[stayed, 0], rtol=1e-7), usable[region[stayed]]
+    )
+
+
+def test_a_saved_model_is_the_same_model(brownian_model, tmp_path):
+    bs.save_model(brownian_model, tmp_path / "model.h5")
+    x0 = np.ones((100, 1))
+    np.testing.assert_array_equal(
+        bs.load_model(tmp_path / "model.h5").sample(x0, [2]).state, brownian_model.sample(x0, [2]).state
+    )
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["runaway", "cellular", *map(example, ["annulus", "tokamak", "langevin", "double_well", "huge", "tiny"])],
+)
+def test_every_kind_of_domain_trains_and_keeps_survivors_inside(name):
+    case = bs.load_case(name)
+    case = case.changed(horizon=4 * case.dt_obs)
+    model = bs.train(case, "quick", settings={**SMALL, "simulate.check_dt": False})
+    paths = model.sample(model.tree["starts"][:500], [3 * case.dt_obs], extrapolate=True)
+    assert (case.domain.clearance(torch.from_numpy(paths.survivors(0).T)) >= 0).all()
+    exits = torch.from_numpy(paths.exit_state[paths.exit_wall >= 0].T)
+    assert (case.domain.clearance(exits).abs() <= 8 * case.domain.rounding(model.dtype)).all()
+    assert np.isfinite(paths.survivors(0)).all() and len(paths.survivors(0))
+
+
+def test_parameters_and_time_are_context():
+    case = interval_case(drift=["k * t"], diffusion=[0.1], vary={"k": [-1, 1]}, horizon=0.6)
+    case["domain"] = {"box": {"x": {"range": [-2, 2], "walls": "reflect"}}}
+    model = bs.train(case, "quick", settings={"learn.lags": [1, 3]})
+    k = np.repeat([-0.8, 0.5], 5000)
+    ends = model.sample(np.zeros((10_000, 1)), [0.6], params={"k": k}).state.reshape(2, -1)
+    np.testing.assert_allclose(ends.mean(1), [-0.8 * 0.18, 0.5 * 0.18], atol=0.015)
+    for times, params in (([0.6], {"k": 2}), ([1.0], {"k": 0})):
+        with pytest.raises(bs.ExtrapolationError, match="extrapolate"):
+            model.sample([[0.0]], times, params=params)
+        assert model.sample([[0.0]], times, params=params, extrapolate=True).survival() == 1
+
+
+def test_a_model_refuses_to_run_off_its_range():
+    line = {"box": {"x": {"range": ["-inf", "inf"], "walls": "open"}}}
+    model = bs.train(
+        interval_case(drift=[5], diffusion=[0.1], domain=line, train_start={"x": [0, 1]}),
+        "quick",
+        settings=SMALL,
+    )
+    assert model.sample(np.zeros((50, 1)), [0.5]).survival() == 1
+    with pytest.raises(bs.ExtrapolationError, match="reaches x="):
+        model.sample(np.zeros((50, 1)), [5])
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({"learn.variant": "all"}, "learn.variant=hybrid"),
+        ({"learn.variant": "confined"}, "learn.variant=hybrid"),
+        ({**TINY, "simulate.paths": 100}, "simulate.paths"),
+    ],
+)
+def test_bad_models_fail_their_verdict(settings, advice):
+    case = bs.load_case("brownian", checks={"starts": [[1]], "times": [1]})
+    evaluation = bs.evaluate(bs.train(case, "quick", settings=settings), case, paths=20_000)
+    assert not evaluation.passed and advice in evaluation.metrics["advice"][0]
+
+
+def test_a_fair_model_passes_and_names_stay_text(brownian_model, tmp_path):
+    loose = dict.fromkeys(["survival", "exit_time", "wall_share"], 0.02) | {
+        "w1": 0.05,
+        "exit_state": 0.1,
+        "exit_probability": 0.05,
+    }
+    case = bs.load_case("brownian", checks={"starts": [[2]], "times": [1]}, tolerance=loose)
+    model = bs.Surrogate({**brownian_model.tree, "case": {**case.spec, "name": "<script>$x^$</script>"}})
+    evaluation = bs.evaluate(model, case, paths=20_000)
+    assert evaluation.passed, evaluation.summary()
+    bs.save_report(evaluation, model, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "<script>" not in page and "&lt;script&gt;" in page and "Verdict: PASS" in page
+
+
+@pytest.mark.parametrize("name", ["brownian", "cellular", "runaway"])
+def test_the_papers_recipe_runs(name):
+    sizes = {
+        "simulate.paths": 2000,
+        "label.anchors": 32,
+        "label.steps": 20,
+        "label.neighbours": 64,
+        "exit.steps": 3,
+    }
+    case = bs.load_case(name)
+    model = bs.train(
+        case.changed(horizon=2 * case.dt_obs), "paper", settings={**sizes, "generator.label_steps": 3}
+    )
+    assert model.lags == (1,) and not model.case.bridge
+    assert np.isfinite(model.sample(model.starts(case.spec["start"], 50), [case.dt_obs]).survivors(0)).all()
