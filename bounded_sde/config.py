@@ -36,7 +36,7 @@ CHOICES = {
     **{f"{net}.activation": ("hardswish", "leaky_relu", "tanh") for net in _NETWORKS},
 }
 SWITCHES = "simulate.check_dt learn.wall_features generator.gain generate.extrapolate evaluate.strict".split()
-FRACTIONS = ["exit.dropout", *(f"{net}.{key}" for net in _NETWORKS for key in ("rate", "weight_decay"))]
+FRACTIONS = ["exit.dropout", "learn.bin_growth", *(f"{net}.{key}" for net in _NETWORKS for key in ("rate", "weight_decay"))]
 WIDTHS = ["exit.hidden", "generator.hidden", "generator.step_hidden", "generator.exit_hidden"]
 
 

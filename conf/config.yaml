@@ -22,6 +22,7 @@ simulate:
 learn:
   variant: hybrid
   lags: auto
+  bin_growth: 0.25
   wall_features: true
   chart: null
 
@@ -59,7 +60,7 @@ generator:
   epochs: 30
   batch: 2048
   step_hidden: []
-  exit_hidden: [47, 47]
+  exit_hidden: []
 
 generate:
   paths: null

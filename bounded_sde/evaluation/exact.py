@@ -1,7 +1,7 @@
 """Survival from the backward Kolmogorov equation, which owes nothing to sampling."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import cache, reduce
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from bounded_sde.core.domains.box import Box
 from bounded_sde.errors import BsdeError, check_choice
 
 Survival = Callable[[np.ndarray, int], np.ndarray]  # starts [path, coordinate], steps -> [path, step]
-FOURIER_POINTS, CHEBYSHEV_DEGREE = 33, 48
+FOURIER_POINTS, CHEBYSHEV_DEGREE = 65, 36
 
 
 def interval_survival(x: np.ndarray, times: np.ndarray, length: float, sigma: float = 1.0) -> np.ndarray:
@@ -86,12 +86,12 @@ def _spectral(case: Case) -> Survival:
     generator = sum(term(entry, i) for i, entry in enumerate(drift))
     for i, j in np.ndindex(len(axes), len(axes)):
         generator += term(sum(a * b for a, b in zip(noise[i], noise[j], strict=True)) / 2, i, j)
-    propagator = expm(generator * case.dt_obs)
+    propagator = cache(lambda: expm(generator * case.dt_obs))  # seconds of work, so not until it is needed
 
     def survival(x: np.ndarray, steps: int) -> np.ndarray:
         fields = [np.ones(grid.shape[1])]
         for _ in range(steps):
-            fields.append(propagator @ fields[-1])
+            fields.append(propagator() @ fields[-1])
         rows = [axis.basis(column) for axis, column in zip(axes, x.T, strict=True)]
         weights = reduce(lambda a, b: (a[:, :, None] * b[:, None]).reshape(len(x), -1), rows)
         return weights @ np.array(fields[1:]).T

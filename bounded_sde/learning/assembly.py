@@ -16,7 +16,7 @@ from bounded_sde.sampling.surrogate import Surrogate
 
 SURVIVAL_TOLERANCE, W1_TOLERANCE = 0.005, 0.02  # for one jump in one region, beyond sampling noise
 MIN_WINDOWS = 100  # of training data, for a lag to be used in a region
-VALIDATION_WINDOWS = 300_000
+VALIDATION_WINDOWS = 400_000
 SAMPLE = 20_000
 
 
@@ -24,7 +24,7 @@ def assemble(data: Dataset, exit_part: Mapping[str, Any], generator_parts: Mappi
     stream = numpy_stream(data.seed, "assembly")
     survey = data.draw(0, TRAIN, SURVEY, stream)
     balanced = data.draw_balanced(0, TRAIN, min(len(survey), 50_000), stream).points.cpu().numpy()
-    regions = Regions.of(balanced, depth=int(np.clip(np.log2(len(survey) / 2000), 0, 4)))
+    regions = Regions.of(balanced, depth=int(np.clip(np.log2(len(survey) / 4000), 0, 6)))
     tracks = data.tracks
     firsts = tracks.state[tracks.first_row]
     ends = np.array([[column.min(), column.max()] for column in tracks.state.T], dtype=float).T

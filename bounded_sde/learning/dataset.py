@@ -91,7 +91,7 @@ class Dataset:
         self.lags = (
             choose_lags(tracks.length[self.part == TRAIN], learn["lags"]) if self.variant == "hybrid" else [1]
         )
-        self.edges = time_bins(self.lags)
+        self.edges = time_bins(self.lags, 1 + learn["bin_growth"])
 
         self.dtype = torch.float64
         survey = self.draw(1, TRAIN, SURVEY, numpy_stream(seed, "survey"))

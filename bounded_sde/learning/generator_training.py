@@ -28,10 +28,8 @@ def train_generator(
     data = task.data
     picks = numpy_stream(data.seed, f"generator {task.name}")
     stream = torch_stream(picks, data.device)
-    if task.lag is None:
-        settings = {**settings, "hidden": settings["exit_hidden"], "steps": settings["steps"] // 2}
-    elif task.lag == 1:
-        settings = {**settings, "hidden": settings["step_hidden"] or settings["hidden"]}
+    own_widths = {None: settings["exit_hidden"], 1: settings["step_hidden"]}.get(task.lag)
+    settings = {**settings, "hidden": own_widths or settings["hidden"]}
     hidden, steps, batch = size_for(settings, data.count(task.lag, TRAIN))
 
     x, context, conditions, z, y = (
@@ -43,7 +41,7 @@ def train_generator(
     widths = [
         len(inputs) + len(z),
         *hidden,
-        Generator.outputs(len(z), settings["gain"], branching=task.lag not in (1, None)),
+        Generator.outputs(len(z), settings["gain"], branching=task.lag != 1),
     ]
     generator = Generator(Network.random(widths, settings["activation"], stream), scale, task.cushions)
     curves = {f"labels {task.name}": _regress(generator, [inputs, z, y], settings, stream, picks, task.title)}

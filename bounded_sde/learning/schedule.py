@@ -10,7 +10,6 @@ from bounded_sde.errors import BsdeError, check_list
 MAX_LAGS = 5
 LONGEST = 1000
 MIN_WINDOWS = 4000  # disjoint ones, for a lag to be worth a network
-BIN_RATIO = 1.7
 
 
 def choose_lags(lengths: np.ndarray, asked: Any) -> list[int]:
@@ -36,10 +35,10 @@ def choose_lags(lengths: np.ndarray, asked: Any) -> list[int]:
     return lags
 
 
-def time_bins(lags: list[int]) -> list[int]:
-    """The ends of the bins: every lag, and enough between them that no bin is wide for its age."""
+def time_bins(lags: list[int], ratio: float) -> list[int]:
+    """The ends of the bins: every lag, and enough between them that each is at most about `ratio` times the last."""
     edges = {1}
     for short, long in zip(lags, lags[1:], strict=False):
-        parts = math.ceil(math.log(long / short, BIN_RATIO))
+        parts = math.ceil(math.log(long / short, max(ratio, 1.01)))
         edges.update(round(short * (long / short) ** (part / parts)) for part in range(1, parts + 1))
     return sorted(edges)

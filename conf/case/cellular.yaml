@@ -9,7 +9,7 @@ domain:
   box:
     x1: {range: [-pi, pi], walls: periodic}
     x2: {range: [0, 2], walls: absorb}
-dt: 0.00125
+dt: 0.0025
 dt_obs: 0.05
 horizon: 1
 scheme: heun  # Euler spirals out of the cells

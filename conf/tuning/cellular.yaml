@@ -1,4 +1,4 @@
 # @package _global_
-# Survival from a saddle is the hard part, so the exit network gets the time.
+# The flow winds a start into a spiral, which takes larger networks and more training than most cases.
 exit: {steps: 10000}
-generator: {exit_hidden: [31, 31]}
+generator: {hidden: [63, 63, 63], steps: 6000}
