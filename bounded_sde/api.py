@@ -63,9 +63,7 @@ def train(
     return model
 
 
-def evaluate(
-    model: Surrogate, case: CaseSource | Simulator, paths: int | None = None, seed: int = 0
-) -> Evaluation:
+def evaluate(model: Surrogate, case: CaseSource | Simulator, paths: int | None = None, seed: int = 0) -> Evaluation:
     """A verdict on a model, against fresh simulation of `case` or against its held-out tracks."""
     if not isinstance(case, Simulator):
         problem = load_case(case)

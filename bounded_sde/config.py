@@ -28,15 +28,27 @@ WHOLE_NUMBERS = {
     **{f"generator.{key}": (1, 10**9) for key in ("label_steps", "label_batch")},
     "generator.steps": (0, 10**9),
 }
-AUTOMATIC = "shard simulate.paths generate.paths evaluate.paths label.neighbours exit.pairs generator.label_batch".split()
+AUTOMATIC = [
+    "shard",
+    "simulate.paths",
+    "generate.paths",
+    "evaluate.paths",
+    "label.neighbours",
+    "exit.pairs",
+    "generator.label_batch",
+]
 CHOICES = {
     "learn.variant": ("hybrid", "all", "confined"),
     "label.solver": ("angle", "published"),
     **{f"{net}.optimiser": ("soap", "adam") for net in _NETWORKS},
     **{f"{net}.activation": ("hardswish", "leaky_relu", "tanh") for net in _NETWORKS},
 }
-SWITCHES = "simulate.check_dt learn.wall_features generator.gain generate.extrapolate evaluate.strict".split()
-FRACTIONS = ["exit.dropout", "learn.bin_growth", *(f"{net}.{key}" for net in _NETWORKS for key in ("rate", "weight_decay"))]
+SWITCHES = ["simulate.check_dt", "learn.wall_features", "generator.gain", "generate.extrapolate", "evaluate.strict"]
+FRACTIONS = [
+    "exit.dropout",
+    "learn.bin_growth",
+    *(f"{net}.{key}" for net in _NETWORKS for key in ("rate", "weight_decay")),
+]
 WIDTHS = ["exit.hidden", "generator.hidden", "generator.step_hidden", "generator.exit_hidden"]
 
 
@@ -59,7 +71,9 @@ def read_case_file(source: str | Path) -> dict[str, Any]:
         raise BsdeError(f"cannot read the case file {path}: {' '.join(str(error).split())}") from None
     if not isinstance(spec, dict):
         raise BsdeError(f"{path}: a case file holds keys such as state, drift and domain")
-    return anchored({"name": path.stem, **cast(dict[str, Any], spec)}, path.parent)
+    # As under Hydra, `defaults: [runaway, _self_]` builds on a built-in case.
+    bases = [read_case_file(base) for base in spec.pop("defaults", []) if base != "_self_"]
+    return anchored(plain(OmegaConf.merge(*bases, {"name": path.stem}, spec)), path.parent)
 
 
 def anchored(spec: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -76,7 +90,7 @@ def compose(case: Mapping[str, Any], preset: str, overrides: Mapping[str, Any]) 
     """The settings that the command line would use, layered as the defaults list of config.yaml has it."""
     check_choice(preset, options("preset"), "preset")
     config = OmegaConf.merge(OmegaConf.load(CONF / "config.yaml"), {"case": case})
-    del config["defaults"], config["hydra"]  # type: ignore[arg-type]
+    del config.defaults, config.hydra
     name = case.get("name")
     for group, option in (("tuning", name), ("preset", preset), ("special", f"{preset}_{name}")):
         if option in options(group):
@@ -112,9 +126,7 @@ def check_settings(settings: Mapping[str, Any]) -> None:
         if type(value := _lookup(settings, key)) not in (int, float) or not 0 <= value < 1:
             raise BsdeError(f"{key}: expected a number from 0 to below 1, got {value!r}")
     for key in WIDTHS:
-        if not all(
-            type(width) is int and 1 <= width <= 2048 for width in check_list(_lookup(settings, key), key)
-        ):
+        if not all(type(width) is int and 1 <= width <= 2048 for width in check_list(_lookup(settings, key), key)):
             raise BsdeError(f"{key}: expected layer widths from 1 to 2048, such as [64, 64]")
 
 

@@ -21,8 +21,6 @@ def load_case(source: CaseSource, **changes: Any) -> Case:
     return Case({**spec, **changes})
 
 
-def load_simulator(
-    source: CaseSource, device: str = "auto", compile: bool | str = "auto", **changes: Any
-) -> Simulator:
+def load_simulator(source: CaseSource, device: str = "auto", compile: bool | str = "auto", **changes: Any) -> Simulator:
     """The simulator of a built-in case, a case file, or a mapping with a case file's keys."""
     return Simulator(load_case(source, **changes), device, compile)

@@ -1,4 +1,4 @@
-"""The accuracy tables of docs/accuracy.md. Usage: accuracy.py [CASE ...] [KEY=VALUE ...]
+"""The accuracy tables of docs/benchmarks.md. Usage: accuracy.py [CASE ...] [KEY=VALUE ...]
 
 A case is built in, or one of examples/case. Each is trained as `bsde run` would, and the worst check of
 each kind is printed; examples with an exact answer are also compared with it.
@@ -30,13 +30,11 @@ if __name__ == "__main__":
         for kind, rows in kinds.items():
             row = max(rows, key=lambda row: (abs(row["error"]) - 2 * row["noise"]) / row["tolerance"])
             excess = Gap(row["error"], row["noise"]).excess()
-            print(
-                f"  {kind}: {row['error']:+.4f}, noise {row['noise']:.4f}, beyond it {excess:.4f} of {row['tolerance']:.4f}"
-            )
+            print(f"  {kind}: {row['error']:+.4f}, noise {row['noise']:.4f}, excess {excess:.4f}")
         if name in ANSWERS:
             start, answer = ANSWERS[name]
             paths = model.sample(model.starts(start, 10**6), np.array([0.1, 0.5, 1]) * chain.case.horizon)
             print(
-                f"  survival against the exact answer: {np.abs(paths.survival() - answer(start, paths.times)).max():.4f}",
+                f"  survival less exact: {np.abs(paths.survival() - answer(start, paths.times)).max():.4f}",
                 flush=True,
             )

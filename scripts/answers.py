@@ -19,9 +19,7 @@ def annulus(x, times, inner=0.5, outer=2.0):
         )
 
     spacing, radii = np.pi / (outer - inner), np.linspace(inner, outer, 4001)
-    waves = np.array(
-        [optimize.brentq(mode, (k - 0.5) * spacing, (k + 0.5) * spacing, (outer,)) for k in range(1, 60)]
-    )
+    waves = np.array([optimize.brentq(mode, (k - 0.5) * spacing, (k + 0.5) * spacing, (outer,)) for k in range(1, 60)])
     shapes = mode(waves[:, None], radii)
     weights = (shapes @ radii) / (shapes**2 @ radii) * mode(waves, np.linalg.norm(x))
     return weights @ np.exp(-np.outer(waves**2, times) / 2)

@@ -23,9 +23,7 @@ def main(preset: str = "default", out: str = "outputs/paper") -> None:
             name = f".{item.__name__}.json"
             record = studio.results.folder / name
             section = json.loads(record.read_text()) if record.exists() else {}
-            if section.get("stamp") != studio.stamp or not all(
-                (record.parent / f).exists() for f in section["files"]
-            ):
+            if section.get("stamp") != studio.stamp or not all((record.parent / f).exists() for f in section["files"]):
                 print(f"making {item.__name__}", flush=True)
                 section = {**vars(item(studio)), "stamp": studio.stamp}
                 studio.results.write(name, to_json(section))

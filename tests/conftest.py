@@ -2,9 +2,9 @@ import json
 from pathlib import Path
 
 import pytest
+from helpers import SMALL, bsde
 
 import bounded_sde as bs
-from helpers import SMALL, bsde
 
 
 @pytest.fixture(scope="session")

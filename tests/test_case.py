@@ -88,9 +88,7 @@ def test_polygons_know_their_inside(radii, clockwise):
     angles = np.linspace(0, 2 * np.pi, len(radii), endpoint=False) * (-1 if clockwise else 1)
     vertices = (radii * np.array([np.cos(angles), np.sin(angles)])).T
     walls = (["absorb", "reflect", "reflect"] * 4)[: len(radii)]
-    domain = bs.load_case(
-        example("disk"), domain={"polygon": {"vertices": vertices.tolist(), "walls": walls}}
-    ).domain
+    domain = bs.load_case(example("disk"), domain={"polygon": {"vertices": vertices.tolist(), "walls": walls}}).domain
     points = np.random.default_rng(0).uniform(-2, 2, (2, 2000))
     inside = domain.clearance(torch.from_numpy(points)).numpy() > 0
     np.testing.assert_array_equal(inside, Outline(vertices).contains_points(points.T))
@@ -102,9 +100,7 @@ def test_polygons_know_their_inside(radii, clockwise):
 def test_folded_survivors_are_inside(name):
     simulator = bs.load_simulator(name, device="cpu")
     domain = simulator.case.domain
-    start = torch.from_numpy(simulator.starts(simulator.case.spec.get("start", "uniform"), 5000).T).to(
-        simulator.dtype
-    )
+    start = torch.from_numpy(simulator.starts(simulator.case.spec.get("start", "uniform"), 5000).T).to(simulator.dtype)
     size = torch.from_numpy(np.nan_to_num(domain.high - domain.low, posinf=1)).to(start)[:, None]
     moved = start + size * torch.randn(start.shape, generator=torch.Generator().manual_seed(0))
     folded = torch.stack(domain.fold(moved, start, survivors=True)).double()
@@ -115,8 +111,5 @@ def test_folded_survivors_are_inside(name):
 def test_the_maxwellian_is_truncated():
     states = bs.load_simulator("runaway").starts({"maxwellian": 4}, 50_000)
     law = stats.maxwell(scale=np.sqrt(4 / 3 / 2))
-    assert (
-        stats.kstest(states[:, 0], lambda p: (law.cdf(p) - law.cdf(0.5)) / (law.cdf(5) - law.cdf(0.5))).pvalue
-        > 1e-3
-    )
+    assert stats.kstest(states[:, 0], lambda p: (law.cdf(p) - law.cdf(0.5)) / (law.cdf(5) - law.cdf(0.5))).pvalue > 1e-3
     assert stats.kstest(states[:, 1], stats.uniform(-1, 2).cdf).pvalue > 1e-3

@@ -43,9 +43,7 @@ def test_a_change_rebuilds_only_what_depends_on_it_and_a_failed_verdict_is_statu
     changes = ["generator.hidden=[7]", "evaluate.strict=true"]
     result = bsde("run", *SMALL, *changes, f"store={finished_run / 'store'}", "out=out", cwd=tmp_path)
     outcomes = dict(re.findall(r"^([\w-]+): (built|reused)", result.stderr, re.MULTILINE))
-    assert [outcomes[stage] for stage in ("simulate", "label", "train-exit", "train-gen")] == [
-        "reused"
-    ] * 3 + ["built"]
+    assert [outcomes[stage] for stage in ("simulate", "label", "train-exit", "train-gen")] == ["reused"] * 3 + ["built"]
     assert result.returncode == 3 and (tmp_path / "out" / "report.html").exists()
 
 
@@ -132,13 +130,9 @@ def test_a_sweep_shares_its_upstream_work_and_survives_a_failed_job(tmp_path):
     with open(tmp_path / "sweep" / "summary.csv") as file:
         rows = list(csv.DictReader(file))
     assert result.returncode == 1 and [row["status"] for row in rows] == ["0", "1", "0"], result.stderr
-    assert "outside the domain" in rows[1]["message"] and float(rows[0]["survival"]) < float(
-        rows[2]["survival"]
-    )
+    assert "outside the domain" in rows[1]["message"] and float(rows[0]["survival"]) < float(rows[2]["survival"])
     assert result.stderr.count("simulate: built") == result.stderr.count("train-gen: built") == 1
-    assert (tmp_path / "sweep" / "summary.png").exists() and (
-        tmp_path / "sweep" / "2" / "samples.h5"
-    ).exists()
+    assert (tmp_path / "sweep" / "summary.png").exists() and (tmp_path / "sweep" / "2" / "samples.h5").exists()
 
 
 def test_the_tutorial_runs(tmp_path, monkeypatch):

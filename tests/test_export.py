@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from bounded_sde.files.paths_file import write_paths
 
 from bounded_sde.core.case import Case
 from bounded_sde.core.paths import Paths
 from bounded_sde.core.tracks import PER_RUN, tracks_from_paths
 from bounded_sde.errors import BsdeError
 from bounded_sde.files.export import write_netcdf, write_table
+from bounded_sde.files.paths_file import write_paths
 from bounded_sde.files.tracks import import_tracks
 
 KINDS = ["netcdf", "csv", "parquet", "h5"]
@@ -49,9 +49,7 @@ def write(path, paths, kind):
 
 def read(path, names):
     box = {name: {"range": [0, 0.7], "walls": "absorb"} for name in names}
-    return import_tracks(
-        Case({"state": names, "dt_obs": 0.1, "domain": {"box": box}, "data": {"file": path}})
-    )
+    return import_tracks(Case({"state": names, "dt_obs": 0.1, "domain": {"box": box}, "data": {"file": path}}))
 
 
 @pytest.mark.parametrize("kind", KINDS)

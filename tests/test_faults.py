@@ -24,9 +24,7 @@ def start(*arguments, cwd):
 
 
 def assert_one_line(result, message):
-    assert result.returncode == 1 and message in result.stderr and "Traceback" not in result.stderr, (
-        result.stderr
-    )
+    assert result.returncode == 1 and message in result.stderr and "Traceback" not in result.stderr, result.stderr
     assert sum(line.startswith("bsde:") for line in result.stderr.splitlines()) == 1
 
 
@@ -42,10 +40,7 @@ def test_twenty_kills_lose_nothing(finished_run, tmp_path):
             time.sleep(stream.uniform(0, 0.9))
             process.kill()
         for file in (tmp_path / "store").glob("*.h5"):
-            assert (
-                h5py.is_hdf5(file)
-                and stored.setdefault(file, file.stat().st_mtime_ns) == file.stat().st_mtime_ns
-            )
+            assert h5py.is_hdf5(file) and stored.setdefault(file, file.stat().st_mtime_ns) == file.stat().st_mtime_ns
     result = bsde(*RUN, cwd=tmp_path)
     assert result.returncode == 0 and "simulate: reused" in result.stderr, result.stderr
     for name in RESULTS:

@@ -184,4 +184,4 @@ print(len(source_files(case)))
 import_tracks(case)
 """
     done = subprocess.run([sys.executable, "-c", script, tmp_path / "*.csv"], capture_output=True, text=True)
-    assert done.stdout == "1\n" and "pip install 'bounded-sde[tracks]'" in done.stderr.splitlines()[-1]
+    assert done.stdout == "1\n" and "pip install '.[tracks]'" in done.stderr.splitlines()[-1]

@@ -21,9 +21,7 @@ def test_the_reverse_ode_is_the_quantile_map(solve, steps):
     law = stats.lognorm(0.5)
     neighbours = torch.tensor(law.ppf((np.arange(2048) + 0.5) / 2048), dtype=torch.float32)[None, :, None]
     z = torch.linspace(-2, 2, 21)[None, :, None]
-    np.testing.assert_allclose(
-        solve(neighbours, z, steps).ravel(), law.ppf(stats.norm.cdf(z.ravel())), atol=0.03
-    )
+    np.testing.assert_allclose(solve(neighbours, z, steps).ravel(), law.ppf(stats.norm.cdf(z.ravel())), atol=0.03)
 
 
 def test_labels_stay_finite_on_atoms_and_far_noise():
@@ -37,9 +35,7 @@ def test_neighbours_are_found_across_a_periodic_seam():
     points = np.linspace(0, 1, 1000, endpoint=False)[:, None]
     targets = torch.tensor(np.sin(2 * np.pi * points), dtype=torch.float32)
     settings = compose({}, "default", {})["label"]
-    y, radius = label_points(
-        points, np.ones(1), targets, np.array([[-1e-20]]), torch.ones(1, 1, 1), 41, settings
-    )
+    y, radius = label_points(points, np.ones(1), targets, np.array([[-1e-20]]), torch.ones(1, 1, 1), 41, settings)
     assert radius == pytest.approx(0.02) and abs(y.item()) < 1e-3
 
 
@@ -53,7 +49,7 @@ def test_the_group_distance_is_the_sum_over_pairs():
     for b, d, i, c, e, j in np.ndindex(2, 2, size, 2, 2, size):
         e = 1 - d if (d, i) == (e, j) else e
         expected -= mass[b, d, i] * mass[c, e, j] * (y[b, d, i] - y[c, e, j]).abs()
-    assert group_distance(values, chances, frame, size) == pytest.approx(expected, abs=1e-5)
+    torch.testing.assert_close(group_distance(values, chances, frame, size), expected)
 
 
 def test_a_cushion_gives_back_the_pile_and_the_rest():
@@ -104,9 +100,7 @@ def test_both_samplers_keep_the_contract(kind, brownian_model):
     assert np.nanmin(paths.state) > 0 and np.nanmax(paths.state) < 6 and left.any()
     np.testing.assert_array_equal(sampler.sample(x0, times, seed=0).state, paths.state)
     same = np.full((3000, 1), 3.0)
-    assert (
-        len(np.intersect1d(*(sampler.sample(same, [0.1], seed).state for seed in (0, 1)))) < 30
-    )  # float32 ties
+    assert len(np.intersect1d(*(sampler.sample(same, [0.1], seed).state for seed in (0, 1)))) < 30  # float32 ties
     for x, when, message in [([[7.0]], [1], "x=7 is outside"), ([[np.nan]], [1], "outside"), ([1.0], [1], "shape"),
                              ([[1.0]], [0.07], "not a multiple"), ([[1.0]], [1, 0.5], "must increase")]:  # fmt: skip
         with pytest.raises(bs.BsdeError, match=message):
@@ -185,7 +179,7 @@ def test_a_model_refuses_to_run_off_its_range():
     ],
 )
 def test_bad_models_fail_their_verdict(settings, advice):
-    case = bs.load_case("brownian", checks={"starts": [[1]], "times": [1]})
+    case = bs.load_case("brownian", checks={"starts": [[0.3]], "times": [0.05, 1]})
     evaluation = bs.evaluate(bs.train(case, "quick", settings=settings), case, paths=20_000)
     assert not evaluation.passed and advice in evaluation.metrics["advice"][0]
 
@@ -215,8 +209,6 @@ def test_the_papers_recipe_runs(name):
         "exit.steps": 3,
     }
     case = bs.load_case(name)
-    model = bs.train(
-        case.changed(horizon=2 * case.dt_obs), "paper", settings={**sizes, "generator.label_steps": 3}
-    )
+    model = bs.train(case.changed(horizon=2 * case.dt_obs), "paper", settings={**sizes, "generator.label_steps": 3})
     assert model.lags == (1,) and not model.case.bridge
     assert np.isfinite(model.sample(model.starts(case.spec["start"], 50), [case.dt_obs]).survivors(0)).all()

@@ -12,9 +12,7 @@ from bounded_sde.evaluation.exact import interval_survival
 def table_case(folder, x, **data):
     """`x` is [track, frame], NaN where a row is missing."""
     track, frame = np.nonzero(~np.isnan(x))
-    pd.DataFrame({"id": track, "step": frame, "x": x[track, frame]}).to_csv(
-        folder / "tracks.csv", index=False
-    )
+    pd.DataFrame({"id": track, "step": frame, "x": x[track, frame]}).to_csv(folder / "tracks.csv", index=False)
     keys = {"file": str(folder / "tracks.csv"), "track": "id", "time": "step", "exit": "none", **data}
     return {"state": ["x"], "data": keys, "dt_obs": 1}
 
@@ -31,9 +29,7 @@ def test_censoring_and_gaps_do_not_bias_any_lag(tmp_path):
     )
     x, left = paths.state[:, :, 0].copy(), np.flatnonzero(paths.exit_wall >= 0)
     x[left, np.ceil(paths.exit_time[left]).astype(int)] = paths.exit_state[left, 0]
-    x[np.arange(21) >= np.where(stream.random(len(x)) < 0.3, stream.integers(1, 21, len(x)), 21)[:, None]] = (
-        np.nan
-    )
+    x[np.arange(21) >= np.where(stream.random(len(x)) < 0.3, stream.integers(1, 21, len(x)), 21)[:, None]] = np.nan
     x[stream.random(x.shape) < 0.05] = np.nan
     case = {**table_case(tmp_path, x, exit="outside"), "domain": simulator.case.spec["domain"]}
     model = bs.train(case, "quick", settings={"exit.steps": 800, "learn.lags": [1, 5, 10]})
@@ -49,18 +45,14 @@ def test_memory_fails_the_verdict(tmp_path):
     kicks = np.random.default_rng(1).normal(size=(600, 32))
     case = table_case(tmp_path, (kicks[:, 1:] + kicks[:, :-1]).cumsum(1))
     evaluation = bs.evaluate(bs.train(case, "quick", settings={"learn.lags": [1]}), case, paths=5000)
-    assert "memory" in failed(evaluation) and any(
-        "hidden variable" in line for line in evaluation.metrics["advice"]
-    )
+    assert "memory" in failed(evaluation) and any("hidden variable" in line for line in evaluation.metrics["advice"])
 
 
 def test_time_dependence_is_found_and_reported_both_ways(tmp_path):
     steps = np.random.default_rng(2).normal(size=(800, 24)) + np.sin(np.arange(24) / 2)
     (tmp_path / "case").mkdir()
     (tmp_path / "case" / "tide.yaml").write_text(json.dumps(table_case(tmp_path, steps.cumsum(1))))
-    result = bsde(
-        "run", "case=tide", "--config-dir", ".", "preset=quick", "learn.lags=[1]", "out=out", cwd=tmp_path
-    )
+    result = bsde("run", "case=tide", "--config-dir", ".", "preset=quick", "learn.lags=[1]", "out=out", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert json.loads((tmp_path / "out" / "import.json").read_text())["stay_pairs"] == 800 * 23
     metrics = json.loads((tmp_path / "out" / "metrics.json").read_text())

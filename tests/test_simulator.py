@@ -52,9 +52,7 @@ def test_runaway_matches_the_reference(reference):
     survivors = paths.survivors(0)
     assert_share(paths.survival(), expected["survival"], len(paths))
     assert_share((survivors[:, 0] > 1.75).sum() / len(paths), expected["n_re"], len(paths))
-    assert (
-        np.abs(survivors.mean(0) - expected["mean"]) < 4 * np.array(expected["sd"]) / len(survivors) ** 0.5
-    ).all()
+    assert (np.abs(survivors.mean(0) - expected["mean"]) < 4 * np.array(expected["sd"]) / len(survivors) ** 0.5).all()
     assert (paths.exit_state[paths.exit_wall == 0, 2] == 1).all()
 
 
@@ -103,9 +101,7 @@ def test_co_normal_reflection_keeps_the_uniform_law(domain):
 def test_a_square_polygon_is_a_box():
     square = {"polygon": {"vertices": [[0, 0], [0, 1], [1, 1], [1, 0]], "walls": ["absorb", "reflect"] * 2}}
     paths = sample(example("disk"), [0.3, 0.9], [0.1, 0.4], 20_000, domain=square)
-    assert_share(
-        paths.survival(), interval_survival(np.array([0.3]), paths.times, 1)[0], len(paths), bias=0.002
-    )
+    assert_share(paths.survival(), interval_survival(np.array([0.3]), paths.times, 1)[0], len(paths), bias=0.002)
     left = paths.exit_wall >= 0
     np.testing.assert_allclose(paths.exit_state[left, 0], paths.exit_wall[left], atol=1e-6)
 
@@ -138,12 +134,8 @@ def test_a_torchsde_object_is_the_same_as_its_formulas(compile, caplog):
 
 
 def test_without_a_compiler_the_same_code_runs(monkeypatch, caplog):
-    monkeypatch.setattr(
-        "torch._inductor.compile", lambda *_: (_ for _ in ()).throw(RuntimeError("no compiler"))
-    )
-    np.testing.assert_array_equal(
-        sample("brownian", 1, [1], 100, True).state, sample("brownian", 1, [1], 100).state
-    )
+    monkeypatch.setattr("torch._inductor.compile", lambda *_: (_ for _ in ()).throw(RuntimeError("no compiler")))
+    np.testing.assert_array_equal(sample("brownian", 1, [1], 100, True).state, sample("brownian", 1, [1], 100).state)
     assert "uncompiled" in caplog.text
 
 
@@ -184,15 +176,11 @@ def test_normals_are_normal_and_independent():
         assert np.abs(np.corrcoef(values) - np.eye(6)).max() < 4 / 200_000**0.5
 
 
-@pytest.mark.parametrize(
-    ("name", "low", "high"), [("sin", -9, 9), ("cos", -9, 9), ("exp", -80, 80), ("log", 1e-9, 50)]
-)
+@pytest.mark.parametrize(("name", "low", "high"), [("sin", -9, 9), ("cos", -9, 9), ("exp", -80, 80), ("log", 1e-9, 50)])
 def test_polynomials_match_the_library(name, low, high):
     x = torch.linspace(low, high, 100_001)
     absolute = 2e-6 if name in ("sin", "cos") else 1e-37
-    torch.testing.assert_close(
-        getattr(polynomials, name)(x), getattr(torch, name)(x), rtol=5e-7, atol=absolute
-    )
+    torch.testing.assert_close(getattr(polynomials, name)(x), getattr(torch, name)(x), rtol=5e-7, atol=absolute)
 
 
 def test_polynomials_keep_special_values():

@@ -28,7 +28,5 @@ def manage_store(arguments: list[str]) -> int:
         made = time.strftime("%Y-%m-%d %H:%M", time.localtime(status.st_mtime))
         stage = "unfinished" if match["partial"] else match["stage"]
         print(f"{made}  {stage:<10}  {status.st_size / 1e6:>9,.1f} MB  {path.name}")
-    print(
-        f"{len(entries)} files, {sum(entry[0].st_size for entry in entries) / 1e6:,.1f} MB, in {store.root}"
-    )
+    print(f"{len(entries)} files, {sum(entry[0].st_size for entry in entries) / 1e6:,.1f} MB, in {store.root}")
     return 0

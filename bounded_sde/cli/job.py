@@ -34,12 +34,16 @@ class Task:
     stage: str
     jobs: int
     status: int = 0
+    error: Exception | None = None  # kept from Hydra, which would print lines of its own
 
     def __call__(self, composed: DictConfig) -> None:
         show_progress()
         hydra = HydraConfig.get()
         if hydra.mode != RunMode.MULTIRUN:
-            self.status = self._run(composed, hydra)["status"]
+            try:
+                self.status = self._run(composed, hydra)["status"]
+            except Exception as error:
+                self.error = error
             return
         started = time.perf_counter()
         try:
@@ -94,9 +98,7 @@ def _case(stage: str, config: dict[str, Any], hydra: Any) -> dict[str, Any]:
             raise BsdeError(f"{stage} needs this model's equation or tracks: add case= and --config-dir")
         return case
     name = hydra.runtime.choices["case"]
-    folders = [
-        Path(source.path) / "case" for source in hydra.runtime.config_sources if source.schema == "file"
-    ]
+    folders = [Path(source.path) / "case" for source in hydra.runtime.config_sources if source.schema == "file"]
     files = [folder / f"{name}.yaml" for folder in folders if (folder / f"{name}.yaml").is_file()]
     if len({file.resolve() for file in files}) > 1 and files[0].parent == CONF / "case":
         raise BsdeError(f"{files[1]} has the name of a built-in case, which would hide it; rename it")

@@ -43,6 +43,8 @@ def launch(stage: str, arguments: list[str]) -> int:
     run = hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")(job)
     if not sweeping or {"-c", "--cfg"} & {*flags}:
         run()
+        if task.error is not None:
+            raise task.error
         return task.status
     from bounded_sde.cli.sweep import summarise
 
@@ -71,12 +73,7 @@ def _separate(arguments: list[str]) -> tuple[list[str], list[str]]:
 
 def _prepared(override: str, sweeping: bool) -> str:
     key, _, value = override.partition("=")
-    if (
-        key in PATH_KEYS
-        and value not in ("", "null")
-        and value[0] not in "'\""
-        and not (sweeping and "," in value)
-    ):
+    if key in PATH_KEYS and value not in ("", "null") and value[0] not in "'\"" and not (sweeping and "," in value):
         return f"{key}={_quoted(Path(value).expanduser())}"
     # These may be absent from a case file, and are checked where they are read.
     optional = key.startswith(("case.tolerance.", "case.data.", "case.checks.", "generate.params."))

@@ -36,11 +36,7 @@ class Pipeline:
         self.case = self.training.case
 
     def model_file(self) -> Path:
-        return (
-            self.store.get(self.training.model)
-            if self.config["model"] is None
-            else Path(self.config["model"])
-        )
+        return self.store.get(self.training.model) if self.config["model"] is None else Path(self.config["model"])
 
     @cached_property
     def model(self) -> Surrogate:
@@ -90,7 +86,11 @@ class Pipeline:
         if times is None or times == "all":
             times = np.array(check_steps(case, span) if times is None else range(span + 1)) * case.dt_obs
         paths = settings["paths"] or (len(start) if isinstance(start, np.ndarray) else GENERATED_PATHS)
-        job = sampler.plan(paths, times, self.config["seed"], settings["extrapolate"], "generate.times")
+        # The tracks' own starts need no guard: whether the model follows them is for the verdict to say.
+        extrapolate = settings["extrapolate"] or (
+            case.data is not None and settings["start"] is settings["times"] is None
+        )
+        job = sampler.plan(paths, times, self.config["seed"], extrapolate, "generate.times")
         if not isinstance(settings["params"] or {}, Mapping):
             raise BsdeError("generate.params: expected values by name, as in generate.params.k=1.3")
         middles = {name: sum(ends) / 2 for name, ends in case.vary.items() if name not in case.params}
@@ -132,8 +132,6 @@ class Pipeline:
         if "t" in model.context_names and model.tree["pairs"] <= TWIN_PAIRS and self.config["model"] is None:
             case = {**self.config["case"], "data": {**self.case.data, "time_context": False}}
             other = Pipeline({**self.config, "case": case}, self.store).evaluation().metrics
-            kept = {
-                key: other[key] for key in ("time_context", "verdict", "checks", "largest_survival_error")
-            }
+            kept = {key: other[key] for key in ("time_context", "verdict", "checks", "largest_survival_error")}
             result.metrics["other_time_context"] = {**kept, "survival": other["curves"][0]["model"]}
         return result

@@ -33,9 +33,7 @@ class Stages:
         self.pipeline, self.training, self.store = pipeline, pipeline.training, pipeline.store
         self.config, self.results, self.outcome = pipeline.config, results, Outcome()
         exports = self.config["generate"]["export"]
-        exports = check_list(
-            [exports] if isinstance(exports, str) else exports, "generate.export", of="formats"
-        )
+        exports = check_list([exports] if isinstance(exports, str) else exports, "generate.export", of="formats")
         self._exports = [check_choice(kind, EXPORTS, "generate.export") for kind in exports]
         self._steps: dict[str, tuple[Callable[[], None], list[str]]] = {
             "simulate": (self._simulate, ["trajectories.h5"]),
@@ -60,9 +58,7 @@ class Stages:
             log.info("shard %d is done; run the stage without shard= to join the shards", shard)
             return self.outcome
         names = [name for step in chain for name in self._steps[step][1]]
-        with self.results.claimed(
-            names + ["model.h5"] * ("generate" in chain and not self._model_is_in_out())
-        ):
+        with self.results.claimed(names + ["model.h5"] * ("generate" in chain and not self._model_is_in_out())):
             for step in chain:
                 self._steps[step][0]()
         log.info("results: %s", self.results.folder)
@@ -89,9 +85,7 @@ class Stages:
         if "evaluate" in chain:
             self.pipeline.check_evaluation()
         if self.config["shard"] is None:
-            require_disk(
-                self.results.folder, size, "lower simulate.paths or generate.paths, or choose another out="
-            )
+            require_disk(self.results.folder, size, "lower simulate.paths or generate.paths, or choose another out=")
 
     def _model_is_in_out(self) -> bool:
         given = self.config["model"]
@@ -133,10 +127,7 @@ class Stages:
             for b in paths_file.read_blocks(file)
         )
         shares = dict(zip(["survival", *rules], np.divide(totals, count).tolist(), strict=True))
-        print(
-            f"generated {count:,} paths; at t={end:g}: "
-            + ", ".join(f"{k} {v:.4g}" for k, v in shares.items())
-        )
+        print(f"generated {count:,} paths; at t={end:g}: " + ", ".join(f"{k} {v:.4g}" for k, v in shares.items()))
         self.outcome.figures |= shares
 
     def _evaluate(self) -> None:

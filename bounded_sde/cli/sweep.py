@@ -20,9 +20,7 @@ def summarise(out: Path, records: Path, jobs: int, swept: list[str]) -> int:
     table = io.StringIO()
     lines = [columns, *([row.get(column, "") for column in columns] for row in rows)]
     csv.writer(table).writerows([_as_text(cell) for cell in line] for line in lines)
-    measures = [
-        c for c in columns[len(swept) + 2 :] if any(isinstance(row.get(c), int | float) for row in rows)
-    ]
+    measures = [c for c in columns[len(swept) + 2 :] if any(isinstance(row.get(c), int | float) for row in rows)]
     results = Results(out)
     with results.claimed([]):
         results.write("summary.csv", table.getvalue())

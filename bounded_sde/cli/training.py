@@ -83,12 +83,8 @@ class Training:
             )
 
         files = source_files(self.case)
-        data = {
-            key: value for key, value in self.physics["data"].items() if key not in ("file", "time_context")
-        }
-        return Artifact(
-            "import", {"case": {**self.physics, "data": data}}, {"files": digest_files(files)}, build
-        )
+        data = {key: value for key, value in self.physics["data"].items() if key not in ("file", "time_context")}
+        return Artifact("import", {"case": {**self.physics, "data": data}}, {"files": digest_files(files)}, build)
 
     @property
     def source(self) -> Artifact:
@@ -108,11 +104,7 @@ class Training:
 
     @cached_property
     def dataset(self) -> Dataset:
-        timed = (
-            "t" in self.simulator.context_names
-            if self.case.data is None
-            else needs_time(self.case, self.tracks)
-        )
+        timed = "t" in self.simulator.context_names if self.case.data is None else needs_time(self.case, self.tracks)
         return Dataset(self.case, self.tracks, timed, self.config["learn"], self.config["seed"], self.device)
 
     def forget_data(self) -> None:
@@ -120,9 +112,7 @@ class Training:
         for name in ("tracks", "dataset"):
             self.__dict__.pop(name, None)
 
-    def _learned(
-        self, stage: str, group: str, parents: Mapping[str, Artifact], make: Callable[[], Tree]
-    ) -> Artifact:
+    def _learned(self, stage: str, group: str, parents: Mapping[str, Artifact], make: Callable[[], Tree]) -> Artifact:
         settings = {"learn": self.config["learn"], group: self.config[group], **self.randomness}
         if self.case.data is not None:
             settings["time_context"] = self.case.data.get("time_context", "auto")
@@ -143,9 +133,7 @@ class Training:
         """One checkpoint for each lag."""
         tasks = tasks_of(self.dataset)
         pieces = (
-            replace(
-                whole, detail=task.title, build=partial(self._write, whole.stage, {}, partial(make, task))
-            )
+            replace(whole, detail=task.title, build=partial(self._write, whole.stage, {}, partial(make, task)))
             for task in tasks
         )
         trees = [read_tree(file, whole.stage) for file in self.store.get_pieces(whole, pieces)]

@@ -18,9 +18,24 @@ MAX_VARIED = 6
 MAX_OBSERVATIONS = 5000
 
 # What decides the training paths, as against what decides how a model is used and judged.
-PHYSICS = "state params vary let drift diffusion sde domain dt dt_obs horizon scheme bridge data".split()
+PHYSICS = [
+    "state",
+    "params",
+    "vary",
+    "let",
+    "drift",
+    "diffusion",
+    "sde",
+    "domain",
+    "dt",
+    "dt_obs",
+    "horizon",
+    "scheme",
+    "bridge",
+    "data",
+]
 PHYSICS += ["train_start", "maxwellian"]
-USAGE = "name start counts exact checks tolerance".split()
+USAGE = ["name", "start", "counts", "exact", "checks", "tolerance"]
 
 
 class Case:
@@ -37,9 +52,7 @@ class Case:
         self.params: dict[str, float] = {}
         for name, text in self._mapping("params").items():
             self.params[name] = number(text, f"case.params.{name}", self.params)
-        self.vary = {
-            name: interval(ends, f"case.vary.{name}") for name, ends in self._mapping("vary").items()
-        }
+        self.vary = {name: interval(ends, f"case.vary.{name}") for name, ends in self._mapping("vary").items()}
         if len(self.vary) > MAX_VARIED:
             raise BsdeError(f"case.vary: {len(self.vary)} parameters are over the limit of {MAX_VARIED}")
         self._check_names()

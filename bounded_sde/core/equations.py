@@ -1,7 +1,8 @@
 """Itô equations dX = drift dt + diffusion dW, from formulas or from a Python object."""
 
+import copy
 import importlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import torch
@@ -19,9 +20,7 @@ class Equation(Protocol):
 
     uses_time: bool
 
-    def coefficients(
-        self, x: Points, context: Mapping[str, Tensor], noise: bool = True
-    ) -> tuple[Vector, Matrix]:
+    def coefficients(self, x: Points, context: Mapping[str, Tensor], noise: bool = True) -> tuple[Vector, Matrix]:
         """The drift and, unless `noise` is false, the diffusion as d rows of m entries."""
 
 
@@ -69,9 +68,7 @@ class FormulaEquation:
         formulas = [*self._parts.values(), *self._drift, *(entry for row in matrix for entry in row)]
         self.uses_time = any("t" in formula.used for formula in formulas)
 
-    def coefficients(
-        self, x: Points, context: Mapping[str, Tensor], noise: bool = True
-    ) -> tuple[Vector, Matrix]:
+    def coefficients(self, x: Points, context: Mapping[str, Tensor], noise: bool = True) -> tuple[Vector, Matrix]:
         values: dict[str, Entry] = {**context, **dict(zip(self._names, x, strict=True))}
         for name, formula in self._parts.items():
             values[name] = formula(values)
@@ -94,7 +91,7 @@ class ObjectEquation:
             )
         for methods in (("drift", "diffusion"), ("f", "g")):
             if all(callable(getattr(source, name, None)) for name in methods):
-                self._drift, self._diffusion = (getattr(source, name) for name in methods)
+                self._methods = methods
                 break
         else:
             raise BsdeError("case.sde: the object needs the methods drift and diffusion, or f and g")
@@ -103,7 +100,7 @@ class ObjectEquation:
 
     def place(self, device: torch.device, dtype: torch.dtype) -> None:
         if isinstance(self._source, torch.nn.Module):
-            self._source.to(device, dtype)
+            self._source = copy.deepcopy(self._source).to(device, dtype)  # the user's own stays as it is
 
     def probe(self, x: Tensor, context: Mapping[str, Tensor]) -> None:
         """Find out whether the object depends on t, by trying times of every size."""
@@ -117,26 +114,24 @@ class ObjectEquation:
             start = at(0.0)
             self.uses_time = any(not torch.equal(start, at(1.37**power)) for power in range(-90, 90))
 
-    def coefficients(
-        self, x: Points, context: Mapping[str, Tensor], noise: bool = True
-    ) -> tuple[Vector, Matrix]:
+    def coefficients(self, x: Points, context: Mapping[str, Tensor], noise: bool = True) -> tuple[Vector, Matrix]:
         states = torch.stack(list(x), dim=1)
         time = context["t"][0] if "t" in context else states.new_zeros(())
 
-        def call(method: Callable[..., Tensor], ranks: tuple[int, ...]) -> Tensor:
-            value = method(time, states, **{name: context[name] for name in self._varied})
+        def call(method: str, ranks: tuple[int, ...]) -> Tensor:
+            value = getattr(self._source, method)(time, states, **{name: context[name] for name in self._varied})
             if not isinstance(value, Tensor) or value.ndim not in ranks or value.shape[:2] != states.shape:
                 raise BsdeError(
-                    f"case.sde: {getattr(method, '__name__', 'a method')} returned "
+                    f"case.sde: {method} returned "
                     f"{getattr(value, 'shape', type(value))} for states of shape {tuple(states.shape)}; "
                     "return a tensor [path, d], or [path, d, m] for full noise"
                 )
             return value.to(states.dtype)
 
-        drift = call(self._drift, (2,)).unbind(1)
+        drift = call(self._methods[0], (2,)).unbind(1)
         if not noise:
             return drift, []
-        rows = call(self._diffusion, (2, 3)).unbind(1)
+        rows = call(self._methods[1], (2, 3)).unbind(1)
         return drift, _diagonal(rows) if rows[0].ndim == 1 else [row.unbind(1) for row in rows]
 
 

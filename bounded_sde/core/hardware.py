@@ -30,6 +30,5 @@ def require_memory(size: float, advice: str) -> None:
     total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     if size > 0.9 * total:
         raise BsdeError(
-            f"this job needs about {size / 1e9:,.1f} GB of memory and the machine has "
-            f"{total / 1e9:,.1f} GB; {advice}"
+            f"this job needs about {size / 1e9:,.1f} GB of memory and the machine has {total / 1e9:,.1f} GB; {advice}"
         )

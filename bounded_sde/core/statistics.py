@@ -31,14 +31,10 @@ def w1_gap(sample: np.ndarray, reference: np.ndarray, scale: float | None = None
     sample, reference = np.sort(sample).astype(float), np.sort(reference).astype(float)
     points = np.sort(np.concatenate([sample, reference]), kind="stable")
     widths = np.diff(points)
-    first, second = (
-        np.searchsorted(values, points[:-1], "right") / len(values) for values in (sample, reference)
-    )
+    first, second = (np.searchsorted(values, points[:-1], "right") / len(values) for values in (sample, reference))
     pooled = np.arange(1, len(points)) / len(points)
     noise = np.sqrt(2 / np.pi * pooled * (1 - pooled) * (1 / len(sample) + 1 / len(reference))) @ widths
-    scale = max(
-        float(reference.std()) if scale is None else scale, 1e-5 * float(np.abs(points).max()), 1e-300
-    )
+    scale = max(float(reference.std()) if scale is None else scale, 1e-5 * float(np.abs(points).max()), 1e-300)
     return Gap(float(np.abs(first - second) @ widths / scale), float(noise / scale))
 
 
@@ -50,9 +46,7 @@ def kaplan_meier(at_risk: np.ndarray, exits: np.ndarray) -> tuple[np.ndarray, np
     return survival, np.sqrt(np.maximum(variance, (np.maximum(survival, 0.1) / at_risk) ** 2))
 
 
-def risk_table(
-    entry: np.ndarray, stays: np.ndarray, exited: np.ndarray, steps: int
-) -> tuple[np.ndarray, np.ndarray]:
+def risk_table(entry: np.ndarray, stays: np.ndarray, exited: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
     """Who is at risk in each of `steps` intervals and who leaves, for runs that are seen from interval
     `entry` on, stay through `stays` of them, and then either exit or are lost from sight."""
 

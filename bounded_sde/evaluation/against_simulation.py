@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bounded_sde.core.case import Case
 from bounded_sde.core.paths import Paths
 from bounded_sde.core.statistics import Gap, share_gap
 from bounded_sde.core.streams import numpy_stream
-from bounded_sde.core.timegrid import recording_steps
-from bounded_sde.errors import BsdeError, ExtrapolationError, check_keys, check_list
+from bounded_sde.errors import BsdeError, ExtrapolationError, check_list
 from bounded_sde.evaluation.checks import SMALLEST_SHARE, Checks, check_steps, tolerances
 from bounded_sde.evaluation.diagnostics import PLOTTED, Evaluation, conclude, exit_plots, exits_by_wall
 from bounded_sde.evaluation.exact import Survival, exact_survival
@@ -32,9 +30,7 @@ class Probe:
     params: dict[str, np.ndarray]
 
     def head(self, count: int) -> "Probe":
-        return Probe(
-            self.label, self.x0[:count], {name: values[:count] for name, values in self.params.items()}
-        )
+        return Probe(self.label, self.x0[:count], {name: values[:count] for name, values in self.params.items()})
 
 
 def probes(simulator: Simulator, count: int, seed: int) -> list[Probe]:
@@ -59,15 +55,11 @@ def probes(simulator: Simulator, count: int, seed: int) -> list[Probe]:
 
 def _label(spec: Any) -> str:
     if isinstance(spec, dict):
-        return (
-            "a mixture" if "mixture" in spec else ", ".join(f"{key} {value}" for key, value in spec.items())
-        )
+        return "a mixture" if "mixture" in spec else ", ".join(f"{key} {value}" for key, value in spec.items())
     return str(spec)
 
 
-def evaluate_against_simulation(
-    model: Surrogate, simulator: Simulator, paths: int | None, seed: int
-) -> Evaluation:
+def evaluate_against_simulation(model: Surrogate, simulator: Simulator, paths: int | None, seed: int) -> Evaluation:
     case = simulator.case
     ours, theirs = ((s.case.names, s.walls, s.context_names, s.case.dt_obs) for s in (model, simulator))
     if ours != theirs:
@@ -91,9 +83,7 @@ def evaluate_against_simulation(
         reference="simulation",
         paths=paths,
         curves=curves,
-        time_step=comparison.halve_time_step(
-            starts[0].head(max(paths // 2, 1)), curves[0]["simulated"], paths
-        ),
+        time_step=comparison.halve_time_step(starts[0].head(max(paths // 2, 1)), curves[0]["simulated"], paths),
         speed=comparison.speed(starts[0]),
     )
 
@@ -161,16 +151,14 @@ class _Comparison:
         return np.minimum(np.floor(paths.exit_time / self.case.dt_obs), self.steps[-1]).astype(int)
 
     def _curve(self, paths: Paths) -> np.ndarray:
-        return 1 - np.bincount(self._step_of_exit(paths), minlength=self.steps[-1] + 1)[:-1].cumsum() / len(
-            paths
-        )
+        return 1 - np.bincount(self._step_of_exit(paths), minlength=self.steps[-1] + 1)[:-1].cumsum() / len(paths)
 
     def _exact_curve(self, probe: Probe) -> np.ndarray | None:
         if self.exact is None:
             return None
         points, counts = np.unique(probe.x0, axis=0, return_counts=True)
         parts = (slice(start, start + 20_000) for start in range(0, len(points), 20_000))
-        return sum(counts[part] @ self.exact(points[part], self.steps[-1]) for part in parts) / len(probe.x0)
+        return np.sum([counts[part] @ self.exact(points[part], self.steps[-1]) for part in parts], 0) / len(probe.x0)
 
     def _states(
         self,
@@ -215,9 +203,7 @@ class _Comparison:
             for paths in (generated, reference)
         )
         self.plots.setdefault("walls", {"model": ours, "reference": theirs, "title": f"from {label}"})
-        noise = share_gap(0.5, count, 0.5, count).noise * min(
-            2 * np.sqrt(max(theirs[:, -1].sum(), 1 / count)), 1
-        )
+        noise = share_gap(0.5, count, 0.5, count).noise * min(2 * np.sqrt(max(theirs[:, -1].sum(), 1 / count)), 1)
         distance = float(np.abs((ours - theirs).sum(0)).max())
         checks.add("exit time", Gap(distance, noise), checks.tolerance["exit_time"], start=label)
         for wall, mine, other in zip(reference.walls, ours[:, -1], theirs[:, -1], strict=True):
@@ -231,8 +217,8 @@ class _Comparison:
                 model=mine,
                 reference=other,
             )
-        states = [paths.exit_state[paths.exit_wall >= 0] for paths in (generated, reference)]
-        checks.add_marginals("exit state", *states, tolerance=checks.tolerance["exit_state"], start=label)
+        ours, theirs = (paths.exit_state[paths.exit_wall >= 0] for paths in (generated, reference))
+        checks.add_marginals("exit state", ours, theirs, checks.tolerance["exit_state"], start=label)
 
     def one_step_exits(self, count: int) -> None:
         x0 = training_law(self.simulator)(count, self.seeds)
@@ -249,9 +235,7 @@ class _Comparison:
         """The simulator's own error: the change in survival when dt is halved."""
         if not self.model.walls:
             return []
-        finer = Simulator(
-            self.case.changed(dt=self.case.dt / 2), self.simulator.device, self.simulator.compile
-        )
+        finer = Simulator(self.case.changed(dt=self.case.dt / 2), self.simulator.device, self.simulator.compile)
         paths = self.sample(finer, probe, self.times)
         rows = []
         for step, time, fine in zip(self.steps, paths.times, paths.survival(), strict=True):

@@ -47,9 +47,7 @@ def evaluate_against_tracks(model: Surrogate, held_out: Tracks, paths: int | Non
     case = model.case
     checks, cohort = Checks(model, tolerances(case)), _Cohort(held_out, case.dt_obs)
     survival, noise = kaplan_meier(cohort.at_risk, cohort.exits)
-    twin = np.resize(
-        np.arange(len(cohort.born)), max((paths or 100_000) // len(cohort.born), 1) * len(cohort.born)
-    )
+    twin = np.resize(np.arange(len(cohort.born)), max((paths or 100_000) // len(cohort.born), 1) * len(cohort.born))
     x0, room = held_out.state[held_out.first_row[cohort.first_run]][twin], cohort.room[twin]
     params = {"t": cohort.born[twin]} if "t" in model.context_names else None
     plots: dict[str, Any] = {}
@@ -120,15 +118,11 @@ def _single_steps(checks: Checks, tracks: Tracks, seed: int) -> dict[str, Any]:
     if model.exits is not None:
         known = ~last | (tracks.exit_wall[run] >= 0)
         params = {"t": time[known]} if "t" in model.context_names else None
-        plots = exit_plots(
-            tracks.state[known], model.exit_probability(tracks.state[known], params=params), last[known]
-        )
+        plots = exit_plots(tracks.state[known], model.exit_probability(tracks.state[known], params=params), last[known])
     if len(row) < MIN_SAMPLE:
         return plots
 
-    start, end = (
-        torch.from_numpy(tracks.state[rows].T).to(model.device, model.dtype) for rows in (row, row + 1)
-    )
+    start, end = (torch.from_numpy(tracks.state[rows].T).to(model.device, model.dtype) for rows in (row, row + 1))
     context = torch.from_numpy(time[None, row][: len(model.context_names)]).to(start)
     features, noise = model.encoding.features(start, context), torch_stream(stream, model.device)
 
@@ -143,9 +137,7 @@ def _single_steps(checks: Checks, tracks: Tracks, seed: int) -> dict[str, Any]:
             continue
         checks.add("one step", w1_gap(draws[0, axis], observed[axis]), 2 * checks.tolerance["w1"], of=name)
         # The rank of each step among the model's own is uniform and independent if the model is right.
-        rank = (
-            (np.sign(observed[axis] - draws[:, axis]).sum(0) + stream.uniform(-1, 1, len(row))) / 17 * 3**0.5
-        )
+        rank = (np.sign(observed[axis] - draws[:, axis]).sum(0) + stream.uniform(-1, 1, len(row))) / 17 * 3**0.5
         if len(follows) >= MIN_SAMPLE:
             gap = Gap(float(np.corrcoef(rank[follows], rank[follows + 1])[0, 1]), len(follows) ** -0.5)
             checks.add("memory", gap, checks.tolerance["memory"], of=name)

@@ -58,7 +58,7 @@ def conclude(checks: Checks, plots: dict[str, Any], **extra: Any) -> Evaluation:
 def _lag_errors(model: Surrogate) -> list[dict[str, Any]]:
     rows = []
     for lag, record in sorted(model.lag_records.items()):
-        row = {"lag": lag, "time": lag * model.case.dt_obs, "regions": len(record["usable"])}
+        row: dict[str, Any] = {"lag": lag, "time": lag * model.case.dt_obs, "regions": len(record["usable"])}
         row["usable_regions"] = int(record["usable"].sum())
         for route in ("direct", "composed"):
             if route in record:

@@ -20,9 +20,7 @@ def interval_survival(x: np.ndarray, times: np.ndarray, length: float, sigma: fl
     """[start, time] for Brownian motion on [0, length]: the paper's series (55)."""
     terms = int(2 * length / (sigma * np.sqrt(np.min(times)))) + 10
     waves = (2 * np.arange(terms) + 1) * np.pi / length
-    return (4 / (waves * length) * np.sin(np.outer(x, waves))) @ np.exp(
-        -0.5 * np.outer((sigma * waves) ** 2, times)
-    )
+    return (4 / (waves * length) * np.sin(np.outer(x, waves))) @ np.exp(-0.5 * np.outer((sigma * waves) ** 2, times))
 
 
 def exact_survival(case: Case) -> Survival | None:
@@ -42,18 +40,11 @@ def exact_survival(case: Case) -> Survival | None:
 
 def _series(case: Case) -> Survival:
     drift, noise = case.equation.coefficients(torch.zeros(len(case.names), 1), {})
-    if (
-        len(drift) > 1
-        or any(isinstance(e, torch.Tensor) for e in (*drift, *noise[0]))
-        or drift[0]
-        or not noise[0]
-    ):
+    if len(drift) > 1 or any(isinstance(e, torch.Tensor) for e in (*drift, *noise[0])) or drift[0] or not noise[0]:
         raise BsdeError("case.exact=series is for Brownian motion on an interval; set case.exact=pde or null")
     low, length = case.domain.low[0], case.domain.high[0] - case.domain.low[0]
     sigma = float(np.linalg.norm(np.array(noise[0])))
-    return lambda x, steps: interval_survival(
-        x[:, 0] - low, np.arange(1, steps + 1) * case.dt_obs, length, sigma
-    )
+    return lambda x, steps: interval_survival(x[:, 0] - low, np.arange(1, steps + 1) * case.dt_obs, length, sigma)
 
 
 class _Axis:

@@ -44,9 +44,7 @@ def _figures(evaluation: Evaluation, model: Surrogate) -> Iterator[tuple[str, Fi
 def _survival(curves: list[dict[str, Any]], other: dict[str, Any] | None) -> Figure:
     figure, ((left, right),) = panels(1, 2, 5.2, 3.8)
     for colour, curve in zip(COLOURS * len(curves), curves, strict=False):
-        times, model, truth, noise = (
-            np.array(curve[key]) for key in ("times", "model", "reference", "noise")
-        )
+        times, model, truth, noise = (np.array(curve[key]) for key in ("times", "model", "reference", "noise"))
         left.plot(times, truth, color=colour, lw=1.2, label=f"{curve['source']}, from {curve['start']}")
         left.fill_between(times, truth - 1.96 * noise, truth + 1.96 * noise, color=colour, alpha=0.2, lw=0)
         left.plot(times, model, "o", color=colour, ms=3.5, mfc="none", markevery=max(len(times) // 25, 1))
@@ -94,8 +92,7 @@ def _marginals(data: dict[str, Any], names: tuple[str, ...]) -> Figure:
     for axis, (panel, name) in enumerate(zip(axes, names, strict=True)):
         edges = _edges(data, axis)
         truth, ours = (
-            np.histogram(data[s][:, axis], edges)[0] / len(data[s]) / np.diff(edges)
-            for s in ("reference", "model")
+            np.histogram(data[s][:, axis], edges)[0] / len(data[s]) / np.diff(edges) for s in ("reference", "model")
         )
         panel.stairs(truth, edges, fill=True, color=REFERENCE, alpha=0.35, label="reference")
         panel.stairs(ours, edges, color=MODEL, lw=1.3, label="surrogate")
@@ -114,13 +111,10 @@ def _pairs(data: dict[str, Any], names: tuple[str, ...]) -> Figure:
         edges = [_edges(data, i), _edges(data, j)]
         middles = [(edge[1:] + edge[:-1]) / 2 for edge in edges]
         density = {
-            s: gaussian_filter(np.histogram2d(*data[s][:, [i, j]].T, edges)[0] / len(data[s]), 1.2)
-            for s, *_ in sides
+            s: gaussian_filter(np.histogramdd(data[s][:, [i, j]], edges)[0] / len(data[s]), 1.2) for s, *_ in sides
         }
         ordered = np.sort(density["reference"], axis=None)
-        levels = np.unique(
-            ordered[np.searchsorted(ordered.cumsum(), np.array([0.05, 0.2, 0.5]) * ordered.sum())]
-        )
+        levels = np.unique(ordered[np.searchsorted(ordered.cumsum(), np.array([0.05, 0.2, 0.5]) * ordered.sum())])
         for side, colour, line in sides:
             panel.contour(*middles, density[side].T, levels, colors=colour, linestyles=line, linewidths=1.1)
         panel.set(xlabel=names[i], ylabel=names[j])
@@ -153,9 +147,7 @@ def _calibration(table: np.ndarray) -> Figure:
     predicted, observed, count = table[:, table[1] > 0]
     figure, ((axes,),) = panels(1, 1, 4.2, 3.6)
     axes.plot([1e-5, 1], [1e-5, 1], color="grey", lw=0.8)
-    axes.errorbar(
-        predicted, observed, 1.96 * np.sqrt(observed * (1 - observed) / count), fmt="o", color=MODEL, ms=4
-    )
+    axes.errorbar(predicted, observed, 1.96 * np.sqrt(observed * (1 - observed) / count), fmt="o", color=MODEL, ms=4)
     axes.set(xscale="log", yscale="log", xlabel="predicted chance of leaving", ylabel="share that left")
     return figure
 
@@ -165,16 +157,10 @@ def _lags(rows: list[dict[str, Any]]) -> Figure:
     for panel, key, label in zip(axes, ("survival", "w1"), ("survival error", "W1 / sd"), strict=True):
         for route, name, marker in (("direct", "one jump", "o-"), ("composed", "shorter jumps", "s--")):
             chosen = [row for row in rows if route in row]
-            panel.plot(
-                [row["lag"] for row in chosen], [row[route][key] for row in chosen], marker, label=name
-            )
+            panel.plot([row["lag"] for row in chosen], [row[route][key] for row in chosen], marker, label=name)
         lags = [row["lag"] for row in rows]
-        panel.plot(
-            lags, [row["direct"][f"{key}_noise"] for row in rows], ":", color="grey", label="sampling noise"
-        )
-        panel.set(
-            xscale="log", xlabel="lag (observations)", ylabel=f"{label}, mean over regions", ylim=(0, None)
-        )
+        panel.plot(lags, [row["direct"][f"{key}_noise"] for row in rows], ":", color="grey", label="sampling noise")
+        panel.set(xscale="log", xlabel="lag (observations)", ylabel=f"{label}, mean over regions", ylim=(0, None))
         panel.set_xticks(lags, map(str, lags))
         panel.minorticks_off()
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)

@@ -22,9 +22,7 @@ TEMPLATES.filters["g"] = lambda value, digits=3: f"{value:.{digits}g}"
 def render_report(evaluation: Evaluation, model: Surrogate, figures: Mapping[str, bytes]) -> str:
     return TEMPLATES.get_template("report.html").render(
         metrics=evaluation.metrics,
-        failed=sorted(
-            (row for row in evaluation.metrics["checks"] if not row["passed"]), key=severity, reverse=True
-        ),
+        failed=sorted((row for row in evaluation.metrics["checks"] if not row["passed"]), key=severity, reverse=True),
         worst=evaluation.worst_checks(),
         images={name: base64.b64encode(image).decode() for name, image in figures.items()},
         model=model,

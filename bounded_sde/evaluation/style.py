@@ -6,6 +6,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from cycler import cycler
 from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which is safe for the colour-blind.
@@ -17,7 +18,7 @@ def styled(mathematics: bool = False) -> AbstractContextManager[Any]:
     """Without `mathematics`, dollar signs in a user's names stay text."""
     return matplotlib.rc_context(
         {
-            "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+            "axes.prop_cycle": cycler(color=COLOURS),
             "axes.spines.top": False,
             "axes.spines.right": False,
             "axes.titlesize": 10,

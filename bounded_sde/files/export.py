@@ -95,9 +95,7 @@ def _as_text(name: str) -> str:
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
-def _pieces(
-    blocks: Iterable[Paths], reserved: Iterable[str]
-) -> tuple[Paths, Iterator[tuple[np.ndarray, Paths]]]:
+def _pieces(blocks: Iterable[Paths], reserved: Iterable[str]) -> tuple[Paths, Iterator[tuple[np.ndarray, Paths]]]:
     """The first block, and all the paths in small pieces with their ids."""
     rest = iter(blocks)
     first = next(rest)
@@ -120,4 +118,4 @@ def _library(name: str) -> Any:
     try:
         return import_module(name)
     except ImportError as error:
-        raise BsdeError(f"{KEY} needs {error.name}; run pip install 'bounded-sde[tracks]'") from error
+        raise BsdeError(f"{KEY} needs {error.name}; in the checkout, run pip install '.[tracks]'") from error

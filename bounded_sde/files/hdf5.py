@@ -58,18 +58,14 @@ def get(group: h5py.Group) -> dict[str, Any]:
         # Links and external storage would let a file read others on the machine.
         item = group[name] if isinstance(group.get(name, getlink=True), h5py.HardLink) else None
         if item is None or (isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)):
-            raise BsdeError(
-                f"{group.file.filename}: {name!r} points outside the file, which bsde never writes"
-            )
+            raise BsdeError(f"{group.file.filename}: {name!r} points outside the file, which bsde never writes")
         tree[name] = get(item) if isinstance(item, h5py.Group) else item[()]
     return tree
 
 
 def attributes(group: h5py.Group) -> dict[str, Any]:
     hidden = ENVELOPE if group.name == "/" else ()
-    return {
-        k: json.loads(v) if isinstance(v, str) else int(v) for k, v in group.attrs.items() if k not in hidden
-    }
+    return {k: json.loads(v) if isinstance(v, str) else int(v) for k, v in group.attrs.items() if k not in hidden}
 
 
 def write_tree(path: str | Path, kind: str, tree: Mapping[str, Any]) -> None:
@@ -96,6 +92,4 @@ def to_json(value: Any, **options: Any) -> str:
 
 
 def _holds_array(value: Any) -> bool:
-    return isinstance(value, np.ndarray) or (
-        isinstance(value, Mapping) and any(map(_holds_array, value.values()))
-    )
+    return isinstance(value, np.ndarray) or (isinstance(value, Mapping) and any(map(_holds_array, value.values())))

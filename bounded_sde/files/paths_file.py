@@ -42,7 +42,7 @@ def write_paths(path: str | Path, paths: Paths) -> None:
 
 def read_blocks(path: str | Path, block_bytes: float = BLOCK_BYTES) -> Iterator[Paths]:
     with open_checked(path, KIND) as file:
-        labels = {name: tuple(value) for name, value in attributes(file).items() if name in LABELS}
+        labels: dict[str, Any] = {name: tuple(value) for name, value in attributes(file).items() if name in LABELS}
         count = len(file["state"])
         size = int(min(max(block_bytes * count / max(file["state"].nbytes, 1), 1), count))
         for start in range(0, count, max(size, 1)):

@@ -54,9 +54,7 @@ class Results:
         if os.path.lexists(path) and not (
             path.is_file() and ledger.exists() and _fingerprint(path) in ledger.read_text().split()
         ):
-            raise BsdeError(
-                f"{path} exists and is not as bsde wrote it there; move it, or choose another out="
-            )
+            raise BsdeError(f"{path} exists and is not as bsde wrote it there; move it, or choose another out=")
 
 
 def _fingerprint(path: Path) -> str:

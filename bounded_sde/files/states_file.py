@@ -35,14 +35,16 @@ def _read_table(lines: list[str], names: Sequence[str]) -> np.ndarray:
     numbered = [(number, line) for number, line in enumerate(lines, 1) if line.strip(" \t,;|")]
     last = numbered[-1][1].strip() if numbered else ""
     separator = next((mark for mark in ";\t|," if mark in last), " " if len(names) > 1 else ";")
-    rows = csv.reader((line.strip(" ") for _, line in numbered), delimiter=separator, skipinitialspace=True)
-    table = [
-        (number, [cell.strip() for cell in row]) for (number, _), row in zip(numbered, rows, strict=True)
-    ]
+    rows = csv.reader(
+        (line.strip(" ").removeprefix("#").lstrip(" ") for _, line in numbered),
+        delimiter=separator,
+        skipinitialspace=True,
+    )
+    table = [(number, [cell.strip() for cell in row]) for (number, _), row in zip(numbered, rows, strict=True)]
     columns, width = list(range(len(names))), len(names)
     for position, (_, row) in enumerate(table[:50]):
         spell = str.casefold if len({name.casefold() for name in names}) == len(names) else str
-        header = [spell(cell.lstrip("# ")) for cell in row]
+        header = [spell(cell) for cell in row]
         if all(header.count(spell(name)) == 1 for name in names):
             columns, width, table = (
                 [header.index(spell(name)) for name in names],
@@ -62,16 +64,10 @@ def _read_table(lines: list[str], names: Sequence[str]) -> np.ndarray:
     commas = np.char.find(text, ",") >= 0
     if commas.any():
         decimals = np.char.str_len(np.char.rpartition(text[commas], ",")[:, 2])
-        if (np.char.find(text, ".") >= 0).any() or (
-            (decimals == 3) & ~np.char.startswith(text[commas], "0,")
-        ).all():
-            raise ValueError(
-                f"the comma in {text[commas][0]} may mark decimals or thousands; use decimal points"
-            )
+        if (np.char.find(text, ".") >= 0).any() or ((decimals == 3) & ~np.char.startswith(text[commas], "0,")).all():
+            raise ValueError(f"the comma in {text[commas][0]} may mark decimals or thousands; use decimal points")
         text = np.char.replace(text, ",", ".")
     try:
         return text.astype(float)
     except ValueError as error:
-        raise ValueError(
-            f"{error}; if that is a header, it must name the columns {', '.join(names)}"
-        ) from None
+        raise ValueError(f"{error}; if that is a header, it must name the columns {', '.join(names)}") from None

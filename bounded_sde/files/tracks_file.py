@@ -17,6 +17,5 @@ def write_tracks(path: Path, tracks: Tracks, notes: Mapping[str, Any]) -> None:
 
 def read_tracks(path: Path) -> Tracks:
     tree = read_tree(path, KIND)
-    return Tracks(
-        **{field.name: tree[field.name] for field in fields(Tracks)} | {"walls": tuple(tree["walls"])}
-    )
+    tree["walls"] = tuple(tree["walls"])
+    return Tracks(**{field.name: tree[field.name] for field in fields(Tracks)})

@@ -53,9 +53,7 @@ def assemble(data: Dataset, exit_part: Mapping[str, Any], generator_parts: Mappi
         "regions": {"axis": regions.axis, "cut": regions.cut},
         "exit": exit_part["network"],
         "generators": {name: part["network"] for name, part in generator_parts.items()},
-        "curves": {
-            k: v for part in (exit_part, *generator_parts.values()) for k, v in part["curves"].items()
-        },
+        "curves": {k: v for part in (exit_part, *generator_parts.values()) for k, v in part["curves"].items()},
         "lags": {},
     }
     for lag in data.lags:
@@ -65,11 +63,7 @@ def assemble(data: Dataset, exit_part: Mapping[str, Any], generator_parts: Mappi
 
 def _cover(data: Dataset, survey: Windows) -> dict[str, Any]:
     """Without a domain, the region that the data covers: all that lies near one of these points."""
-    points = (
-        torch.stack(data.encoding.standardise(survey.state, survey.context)[: len(survey.state)], 1)
-        .cpu()
-        .numpy()
-    )
+    points = torch.stack(data.encoding.standardise(survey.state, survey.context)[: len(survey.state)], 1).cpu().numpy()
     kept = points[:: max(len(points) // SAMPLE, 1)]
     gaps, _ = KDTree(kept).query(points, 2)
     return {"points": kept, "radius": max(0.3, 1.5 * float(gaps[:, 1].max()))}
@@ -101,9 +95,7 @@ def _validate(data: Dataset, tree: dict[str, Any], regions: Regions, lag: int) -
         if len(windows):
             model = Surrogate({**tree, "lags": lags}, data.device)
             params = dict(zip(data.context_names, windows.context, strict=True))
-            paths = model.sample(
-                windows.state.T, [lag * data.case.dt_obs], data.seed, params, extrapolate=True
-            )
+            paths = model.sample(windows.state.T, [lag * data.case.dt_obs], data.seed, params, extrapolate=True)
             errors = _errors(data, windows, lag, paths, region, len(regions))
         record[route] = errors
         survival, w1 = (np.maximum(np.abs(errors[:, i]) - 3.5 * errors[:, i + 1], 0) for i in (0, 2))
@@ -114,9 +106,7 @@ def _validate(data: Dataset, tree: dict[str, Any], regions: Regions, lag: int) -
     return record
 
 
-def _errors(
-    data: Dataset, windows: Windows, lag: int, paths: Paths, region: np.ndarray, count: int
-) -> np.ndarray:
+def _errors(data: Dataset, windows: Windows, lag: int, paths: Paths, region: np.ndarray, count: int) -> np.ndarray:
     """[region, 4]: the error in survival and its noise, then the worst W1 / sd of a displacement and its noise."""
     ahead, exited = windows.ahead.cpu().numpy(), (data.exit_wall[windows.run] >= 0).cpu().numpy()
     seen, kept = ahead >= lag, np.isinf(paths.exit_time)

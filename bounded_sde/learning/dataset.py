@@ -39,9 +39,7 @@ class Windows:
 
     def take(self, index: Tensor) -> Self:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return type(self)(
-            **{k: take(v, index) if v.ndim == 2 else v.index_select(0, index) for k, v in values.items()}
-        )
+        return type(self)(**{k: take(v, index) if v.ndim == 2 else v.index_select(0, index) for k, v in values.items()})
 
     @property
     def points(self) -> Tensor:
@@ -60,9 +58,7 @@ def split_tracks(tracks: Tracks, seed: int, with_test: bool) -> np.ndarray:
 
 
 class Dataset:
-    def __init__(
-        self, case: Case, tracks: Tracks, timed: bool, learn: dict[str, Any], seed: int, device: torch.device
-    ):
+    def __init__(self, case: Case, tracks: Tracks, timed: bool, learn: dict[str, Any], seed: int, device: torch.device):
         self.variant = learn["variant"]
         self.case, self.seed, self.device, self.timed = case, seed, device, timed
         self.tracks = tracks = _as_variant(tracks, self.variant, case)
@@ -88,9 +84,7 @@ class Dataset:
         self.exits = self.variant == "hybrid" and bool((tracks.exit_wall[self.part == TRAIN] >= 0).any())
         self.on_walls = tracks.walls == case.domain.walls
         self.outlets = len(case.domain.faces("absorb")) if self.on_walls else 1
-        self.lags = (
-            choose_lags(tracks.length[self.part == TRAIN], learn["lags"]) if self.variant == "hybrid" else [1]
-        )
+        self.lags = choose_lags(tracks.length[self.part == TRAIN], learn["lags"]) if self.variant == "hybrid" else [1]
         self.edges = time_bins(self.lags, 1 + learn["bin_growth"])
 
         self.dtype = torch.float64
@@ -201,11 +195,7 @@ class Dataset:
 
     def _encode(self, survey: Windows, learn: dict[str, Any]) -> Encoding:
         chart = learn["chart"]
-        image = (
-            survey.state
-            if chart is None
-            else torch.stack(Chart(chart, self.case.names).forward(survey.state))
-        )
+        image = survey.state if chart is None else torch.stack(Chart(chart, self.case.names).forward(survey.state))
         points = torch.cat([image, survey.context])
         center, scale = points.mean(1).cpu().numpy(), points.std(1).cpu().numpy()
         scale[scale == 0] = 1
@@ -216,9 +206,7 @@ class Dataset:
         for face in range(len(domain.kinds)):
             before, after = (domain.contact(x, face).distance for x in (survey.state, later))
             near = before <= before.quantile(0.3)
-            reach.append(
-                max(float((after - before)[near].square().mean().sqrt()), 1e-3 * float(before.max()), 1e-30)
-            )
+            reach.append(max(float((after - before)[near].square().mean().sqrt()), 1e-3 * float(before.max()), 1e-30))
         return Encoding(self.case, center, scale, np.array(reach), chart)
 
 
@@ -240,6 +228,4 @@ def _as_variant(tracks: Tracks, variant: str, case: Case) -> Tracks:
             raise BsdeError("learn.variant=confined: no path survives to the end; shorten case.horizon")
         return tracks.select(~exited)
     state = np.insert(tracks.state, np.cumsum(tracks.length)[exited], tracks.exit_state[exited], axis=0)
-    return replace(
-        tracks, state=state, length=tracks.length + exited, exit_wall=np.full_like(tracks.exit_wall, -1)
-    )
+    return replace(tracks, state=state, length=tracks.length + exited, exit_wall=np.full_like(tracks.exit_wall, -1))

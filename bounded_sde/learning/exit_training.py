@@ -40,14 +40,11 @@ class Outcomes:
         recordable = edges <= data.steps_to_end(windows)
         stays = (edges <= windows.ahead).float()
         in_bin = (
-            torch.bucketize(windows.ahead + 1, self._edges)
-            == torch.arange(len(edges), device=data.device)[:, None]
+            torch.bucketize(windows.ahead + 1, self._edges) == torch.arange(len(edges), device=data.device)[:, None]
         )
         weight = self._followed[edges - 1] / self._followed[windows.ahead.clamp(max=data.edges[-1])]
         leaves = weight * (in_bin & recordable & (data.exit_wall[windows.run] >= 0))
-        by_outlet = leaves[:, None] * (
-            data.outlet(windows) == torch.arange(data.outlets, device=data.device)[:, None]
-        )
+        by_outlet = leaves[:, None] * (data.outlet(windows) == torch.arange(data.outlets, device=data.device)[:, None])
         return stays + leaves, by_outlet.flatten(0, 1)
 
 
@@ -86,9 +83,7 @@ def train_exit(data: Dataset, settings: Mapping[str, Any]) -> dict[str, Any]:
     network = Network.random([len(features), *hidden, len(leaves)], settings["activation"], stream)
     rates = (leaves.sum(1) + 0.01) / (at_risk.sum(1).repeat_interleave(data.outlets) + 1)
     network.layers[-1][:, -1] = rates.log()
-    curve = fit(
-        network, loss, draw, lambda: loss(held_out, False), steps, batch, settings, stream, "exit network"
-    )
+    curve = fit(network, loss, draw, lambda: loss(held_out, False), steps, batch, settings, stream, "exit network")
     return {
         "network": ExitNetwork(network, data.edges, data.outlets).tree,
         "curves": {"exit": np.asarray(curve)},

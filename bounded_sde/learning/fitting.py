@@ -69,9 +69,7 @@ def fit(
         if done % 40 == 0 or done in (2, 5, 10, 20):
             _require_finite(running, title)
             optimiser.refresh_bases()
-        optimiser.rate.fill_(
-            settings["rate"] * (min((done + 1) / 30, 1) * (1 - done / steps) ** 1.5 if soap else 1)
-        )
+        optimiser.rate.fill_(settings["rate"] * (min((done + 1) / 30, 1) * (1 - done / steps) ** 1.5 if soap else 1))
         run()
         if soap and done >= AVERAGE_FROM * steps and (steps - 1 - done) % 4 == 0:
             averaged += 1

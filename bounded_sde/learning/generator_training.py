@@ -21,9 +21,7 @@ SHARPNESS = 16  # of the choice between branches on labels
 HELD_OUT = 32_768
 
 
-def train_generator(
-    task: Task, labels: Mapping[str, np.ndarray], settings: Mapping[str, Any]
-) -> dict[str, Any]:
+def train_generator(task: Task, labels: Mapping[str, np.ndarray], settings: Mapping[str, Any]) -> dict[str, Any]:
     """The generator's arrays and its training curves."""
     data = task.data
     picks = numpy_stream(data.seed, f"generator {task.name}")
@@ -33,8 +31,7 @@ def train_generator(
     hidden, steps, batch = size_for(settings, data.count(task.lag, TRAIN))
 
     x, context, conditions, z, y = (
-        torch.from_numpy(labels[name].T.copy()).to(data.device)
-        for name in ("x", "context", "conditions", "z", "y")
+        torch.from_numpy(labels[name].T.copy()).to(data.device) for name in ("x", "context", "conditions", "z", "y")
     )
     inputs = task.inputs(Examples(x, context, conditions, y))
     scale = y.square().mean(1, keepdim=True).sqrt()  # 0 for a coordinate that never moves
@@ -59,9 +56,7 @@ def _regress(
     title: str,
 ) -> np.ndarray:
     count = labels[0].shape[1]
-    kept = max(
-        count - max(count // 10, 1), 1
-    )  # labels of one anchor are adjacent, so the tail is other anchors
+    kept = max(count - max(count // 10, 1), 1)  # labels of one anchor are adjacent, so the tail is other anchors
     per_scale = (1 / generator.scale).nan_to_num(posinf=0)
 
     def loss(batch: Batch) -> Tensor:
@@ -112,16 +107,10 @@ def _tune(
         inputs, state, conditions, target, weight, *frame = batch
         values, chances = generator.branches(generator.noise(2 * inputs.shape[1], noise), inputs.repeat(1, 2))
         copies = 2 * len(chances)
-        values = task.landing(
-            state.repeat(1, copies), conditions.repeat(1, copies), values.flatten(1)
-        ).view_as(values)
+        values = task.landing(state.repeat(1, copies), conditions.repeat(1, copies), values.flatten(1)).view_as(values)
         values, chances = values.unflatten(2, (2, -1)), steepened(chances).unflatten(1, (2, -1))
         score = energy_score(values, chances, target, weight, task.periods)
-        return (
-            score + GROUP_WEIGHT * group_distance(values, chances, frame, size)
-            if score.requires_grad
-            else score
-        )
+        return score + GROUP_WEIGHT * group_distance(values, chances, frame, size) if score.requires_grad else score
 
     def draw(count: int, part: int = TRAIN) -> Batch:
         return grouped(data.draw_balanced(task.lag, part, count, picks))
@@ -134,6 +123,4 @@ def _tune(
         repeats = min(HELD_OUT // held_out[0].shape[1], 16)
         return torch.stack([loss(held_out, same_noise) for _ in range(repeats)]).mean(0)
 
-    return fit(
-        generator.network, loss, draw, validate, steps, batch, settings, stream, f"tuning {task.title}"
-    )
+    return fit(generator.network, loss, draw, validate, steps, batch, settings, stream, f"tuning {task.title}")

@@ -35,9 +35,7 @@ def label_points(
     published = settings["solver"] == "published"
     scale = torch.as_tensor(settings["scale"] or 1.0).to(targets)
     if scale.shape not in ((), targets.shape[1:]):
-        raise BsdeError(
-            f"label.scale: expected one number, or one for each of {targets.shape[1]} coordinates"
-        )
+        raise BsdeError(f"label.scale: expected one number, or one for each of {targets.shape[1]} coordinates")
     tree = KDTree(
         _wrapped(points, periods),
         leafsize=64,
@@ -51,9 +49,7 @@ def label_points(
     chunk = max(NEIGHBOURS_AT_ONCE[targets.device.type] // neighbours, 1)
     for start in tqdm(range(0, len(anchors), chunk), desc="labels", leave=False, disable=None):
         part = slice(start, start + chunk)
-        distance, found = tree.query(
-            _wrapped(anchors[part], periods), neighbours, workers=torch.get_num_threads()
-        )
+        distance, found = tree.query(_wrapped(anchors[part], periods), neighbours, workers=torch.get_num_threads())
         index = torch.from_numpy(found).to(targets.device).view(-1)
         near = targets.index_select(0, index).view(-1, neighbours, targets.shape[1])
         if published:
@@ -62,9 +58,7 @@ def label_points(
             offsets = places.index_select(0, index).view(len(near), neighbours, -1) - origins[part, None]
             if periods.any():
                 offsets -= lengths * (offsets / lengths.clamp(min=1e-9)).round()
-            labels.append(
-                solve_in_angle(_moved_to_anchor(near, offsets.to(near)), noise[part], settings["steps"])
-            )
+            labels.append(solve_in_angle(_moved_to_anchor(near, offsets.to(near)), noise[part], settings["steps"]))
         radii.append(distance.reshape(len(near), -1)[:, -1])
     return torch.cat(labels), np.concatenate(radii)
 
@@ -105,9 +99,7 @@ def make_labels(task: Task, settings: Mapping[str, Any]) -> dict[str, np.ndarray
         settings = {**settings, "solver": "angle", "steps": 8, "scale": None}
     pool = task.examples(data.draw(task.lag, TRAIN, settings["pool"], picks), picks)
     choose = data.draw if settings["solver"] == "published" else data.draw_balanced
-    anchors = task.examples(
-        choose(task.lag, TRAIN, min(settings["anchors"], pool.state.shape[1]), picks), picks
-    )
+    anchors = task.examples(choose(task.lag, TRAIN, min(settings["anchors"], pool.state.shape[1]), picks), picks)
 
     def place(examples: Examples) -> np.ndarray:
         # Conditions are stretched so that neighbours share them.
@@ -119,9 +111,7 @@ def make_labels(task: Task, settings: Mapping[str, Any]) -> dict[str, np.ndarray
     periods[: len(pool.state)] = data.case.domain.periods / data.encoding.scale[: len(pool.state)]
     shape = anchors.state.shape[1], settings["draws"], len(pool.target)
     noise = torch.randn(shape, generator=torch_stream(picks, data.device), device=data.device)
-    y, radius = label_points(
-        points, periods, pool.target.T.contiguous(), place(anchors), noise, neighbours, settings
-    )
+    y, radius = label_points(points, periods, pool.target.T.contiguous(), place(anchors), noise, neighbours, settings)
     rows = {"x": anchors.state, "context": anchors.context, "conditions": anchors.conditions}
     return {
         **{name: values.T.cpu().numpy().repeat(shape[1], axis=0) for name, values in rows.items()},

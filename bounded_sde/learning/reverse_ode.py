@@ -24,13 +24,9 @@ class _Denoiser:
         self._keys = functional.pad(keys, (0, self._padding))[:, None]
 
     def __call__(self, v: Tensor, alpha: float, beta: float) -> Tensor:
-        query = torch.cat(
-            [v * (alpha / beta**2), torch.full_like(v[..., :1], -(alpha**2) / (2 * beta**2))], -1
-        )
+        query = torch.cat([v * (alpha / beta**2), torch.full_like(v[..., :1], -(alpha**2) / (2 * beta**2))], -1)
         query = functional.pad(query, (0, self._padding))[:, None]
-        return functional.scaled_dot_product_attention(query, self._keys, self._keys, scale=1.0)[
-            :, 0, :, : self._size
-        ]
+        return functional.scaled_dot_product_attention(query, self._keys, self._keys, scale=1.0)[:, 0, :, : self._size]
 
 
 def solve_in_angle(displacements: Tensor, noise: Tensor, steps: int) -> Tensor:

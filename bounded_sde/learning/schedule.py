@@ -1,6 +1,7 @@
 """Which lags to learn, and the bins of exit time that go with them."""
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,7 @@ def choose_lags(lengths: np.ndarray, asked: Any) -> list[int]:
     if asked != "auto":
         lags = check_list(asked, "learn.lags", of="whole numbers, or auto")
         if not all(isinstance(lag, int) and 1 <= lag < lengths.max() for lag in lags):
-            raise BsdeError(
-                f"learn.lags: each must be a whole number from 1 to {lengths.max() - 1}, got {asked}"
-            )
+            raise BsdeError(f"learn.lags: each must be a whole number from 1 to {lengths.max() - 1}, got {asked}")
         return sorted({1, *lags})
     ladder = [int(lengths.max()) - 1]
     while ladder[-1] > 1:
@@ -38,7 +37,7 @@ def choose_lags(lengths: np.ndarray, asked: Any) -> list[int]:
 def time_bins(lags: list[int], ratio: float) -> list[int]:
     """The ends of the bins: every lag, and enough between them that each is at most about `ratio` times the last."""
     edges = {1}
-    for short, long in zip(lags, lags[1:], strict=False):
+    for short, long in pairwise(lags):
         parts = math.ceil(math.log(long / short, max(ratio, 1.01)))
         edges.update(round(short * (long / short) ** (part / parts)) for part in range(1, parts + 1))
     return sorted(edges)

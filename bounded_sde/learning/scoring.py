@@ -23,9 +23,7 @@ def steepened(chances: Tensor) -> Tensor:
     return fixed + (chances - fixed) * (0.25 / (fixed * (1 - fixed) + 0.01))
 
 
-def energy_score(
-    values: Tensor, chances: Tensor, target: Tensor, weight: Tensor, periods: Sequence[float]
-) -> Tensor:
+def energy_score(values: Tensor, chances: Tensor, target: Tensor, weight: Tensor, periods: Sequence[float]) -> Tensor:
     """One for each example."""
 
     def distance(gaps: Tensor) -> Tensor:

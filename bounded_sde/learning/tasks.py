@@ -55,9 +55,7 @@ class Task(ABC):
         return torch.cat([self.data.encoding.features(examples.state, examples.context), examples.conditions])
 
     def _displacements(self, windows: Windows, stream: np.random.Generator) -> Tensor:
-        return self.data.encoding.displacement(
-            stretched(self.ends(windows), self.cushions, stream), windows.state
-        )
+        return self.data.encoding.displacement(stretched(self.ends(windows), self.cushions, stream), windows.state)
 
     def _landed(self, state: Tensor, moved: Tensor, folded: list[Tensor]) -> Tensor:
         displacement = self.data.encoding.displacement(folded, state)
@@ -75,15 +73,11 @@ class Moves(Task):
         return self.data.state_at(windows.row + self.lag)
 
     def examples(self, windows: Windows, stream: np.random.Generator) -> Examples:
-        return Examples(
-            windows.state, windows.context, windows.state[:0].float(), self._displacements(windows, stream)
-        )
+        return Examples(windows.state, windows.context, windows.state[:0].float(), self._displacements(windows, stream))
 
     def landing(self, state: Tensor, conditions: Tensor, output: Tensor) -> Tensor:
         moved = self.data.encoding.displace(state, output)
-        return self._landed(
-            state, moved, self.domain.fold(moved, state, survivors=self.data.variant == "hybrid")
-        )
+        return self._landed(state, moved, self.domain.fold(moved, state, survivors=self.data.variant == "hybrid"))
 
 
 class Exits(Task):
@@ -111,9 +105,7 @@ class Exits(Task):
         return Examples(windows.state, windows.context, conditions, target)
 
     def landing(self, state: Tensor, conditions: Tensor, output: Tensor) -> Tensor:
-        outlet = sum(
-            (index * (row > 0) for index, row in enumerate(conditions[2:], 1)), 0 * conditions[0]
-        ).long()
+        outlet = sum((index * (row > 0) for index, row in enumerate(conditions[2:], 1)), 0 * conditions[0]).long()
         moved = self.data.encoding.displace(state, output[:-1])
         settled = self.domain.settle(moved, state, outlet if self.data.on_walls else None)
         return torch.cat([self._landed(state, moved, settled), share_of_bin(output[-1:])])

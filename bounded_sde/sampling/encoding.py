@@ -40,15 +40,11 @@ class Encoding:
     `reach` is how far one observation step carries a particle towards each face.
     """
 
-    def __init__(
-        self, case: Case, center: np.ndarray, scale: np.ndarray, reach: np.ndarray | None, chart: Any = None
-    ):
+    def __init__(self, case: Case, center: np.ndarray, scale: np.ndarray, reach: np.ndarray | None, chart: Any = None):
         self.domain = case.domain
         self.center, self.scale, self.reach = center, scale, reach
         self.tree = {"center": center, "scale": scale, "reach": reach, "chart": chart}
-        self._half_open = {
-            face: axis for face, axis in self.domain.face_axes.items() if self.domain.is_open(axis)
-        }
+        self._half_open = {face: axis for face, axis in self.domain.face_axes.items() if self.domain.is_open(axis)}
         self._chart = None if chart is None else Chart(chart, case.names)
 
     def standardise(self, x: Points, context: Tensor) -> list[Tensor]:

@@ -33,9 +33,7 @@ class ExitNetwork:
     def probability(self, features: Tensor, lag: int) -> Tensor:
         return 1 - 1 / _inverse_survival(self.odds(features, lag))[-1]
 
-    def sample(
-        self, features: Tensor, lag: int, stream: torch.Generator
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def sample(self, features: Tensor, lag: int, stream: torch.Generator) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Who stays, who leaves, and the bin and outlet of each that leaves."""
         odds = self.odds(features, lag)
         growth = _inverse_survival(odds)
@@ -65,9 +63,7 @@ class ExitNetwork:
 def exit_conditions(edges: list[int], outlets: int, time_bin: Tensor, outlet: Tensor) -> Tensor:
     """What the generator of exit states is told beside the start: [condition, particle]."""
     clock = np.log(edges) - np.log(edges[-1]) / 2
-    table = torch.tensor(
-        np.array([clock, np.arange(len(edges)) == 0]), dtype=torch.float32, device=outlet.device
-    )
+    table = torch.tensor(np.array([clock, np.arange(len(edges)) == 0]), dtype=torch.float32, device=outlet.device)
     others = 2 * torch.eye(outlets, device=outlet.device)[1:]
     return torch.cat([take(table, time_bin), take(others, outlet)])
 

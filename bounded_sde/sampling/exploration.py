@@ -32,9 +32,7 @@ def explore(simulator: Sampler) -> np.ndarray:
     spread = [math.hypot(*(float(torch.as_tensor(entry).abs().max()) for entry in row)) for row in noise]
     length = np.fmax(np.nan_to_num(spread, posinf=0) * math.sqrt(case.horizon), np.abs(anchor))
     length[length == 0] = 1
-    near = np.array(
-        [anchor - length * (bounded[1] > bounded[0]), anchor + length * (bounded[0] > bounded[1])]
-    )
+    near = np.array([anchor - length * (bounded[1] > bounded[0]), anchor + length * (bounded[0] > bounded[1])])
 
     law = read_law(spec if isinstance(spec, list) else "uniform", case, "case.start", lambda: near)
     steps = np.unique(np.linspace(0, case.observations, 21).round())
@@ -42,8 +40,6 @@ def explore(simulator: Sampler) -> np.ndarray:
     low, high = np.nanquantile(visited.astype(float), [0.002, 0.998], axis=(0, 1))
     if (still := ~bounded.all(0) & (high <= low)).any():
         name = case.names[int(still.argmax())]
-        raise BsdeError(
-            f"case.train_start: {name} is unbounded and does not move; add {{{name}: [low, high]}}"
-        )
+        raise BsdeError(f"case.train_start: {name} is unbounded and does not move; add {{{name}: [low, high]}}")
     margin = 0.15 * (high - low)
     return np.where(bounded, [domain.low, domain.high], [low - margin, high + margin])

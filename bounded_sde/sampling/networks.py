@@ -42,9 +42,7 @@ class Network:
         layers[-1] *= 0.05
         return cls(layers, activation)
 
-    def __call__(
-        self, *inputs: Tensor, outputs: int | None = None, dropout: Callable | None = None
-    ) -> Tensor:
+    def __call__(self, *inputs: Tensor, outputs: int | None = None, dropout: Callable | None = None) -> Tensor:
         """All outputs, or only the first `outputs`, for `inputs` stacked on each other."""
         activate = ACTIVATIONS[self.activation]
         *body, last = self._with_constant_unit()
@@ -126,6 +124,4 @@ class Generator:
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any], device: torch.device) -> Self:
-        return cls(
-            Network.from_tree(tree, device), torch.tensor(tree["scale"], device=device), tree["cushions"]
-        )
+        return cls(Network.from_tree(tree, device), torch.tensor(tree["scale"], device=device), tree["cushions"])

@@ -13,9 +13,7 @@ from torch import Tensor
 
 def seed_words(count: int, stream: torch.Generator) -> Tensor:
     """[4, particle] of int32 state."""
-    return torch.randint(
-        -(2**31), 2**31, (4, count), generator=stream, device=stream.device, dtype=torch.int32
-    )
+    return torch.randint(-(2**31), 2**31, (4, count), generator=stream, device=stream.device, dtype=torch.int32)
 
 
 class Noise:

@@ -41,9 +41,7 @@ def _gaps(coarse: Paths, fine: Paths) -> Iterator[tuple[str, Gap, float]]:
     for column, (time, a, b) in enumerate(zip(fine.times, coarse.survival(), fine.survival(), strict=True)):
         yield f"survival at t={time:g}", share_gap(a, PATHS, b, PATHS), SURVIVAL_LIMIT
         if min(a, b) * PATHS >= 200:
-            for name, one, other in zip(
-                fine.names, coarse.survivors(column).T, fine.survivors(column).T, strict=True
-            ):
+            for name, one, other in zip(fine.names, coarse.survivors(column).T, fine.survivors(column).T, strict=True):
                 # Unstable steps inflate the coarse spread, so the fine one sets both scale and noise.
                 gap = Gap(w1_gap(one, other).size, w1_gap(other[::2], other[1::2]).noise)
                 yield f"the law of {name} at t={time:g} (W1 / sd)", gap, W1_LIMIT

@@ -17,7 +17,7 @@ _LN2_HIGH = 0.693359375  # few bits, so that its multiples are exact
 
 def _fit(function: Callable[[np.ndarray], np.ndarray], low: float, high: float, degree: int) -> list[float]:
     series = np.polynomial.Chebyshev.interpolate(function, degree, (low, high))
-    return series.convert(kind=np.polynomial.Polynomial).coef.tolist()
+    return [float(term) for term in series.convert(kind=np.polynomial.Polynomial).coef]
 
 
 _SIN = _fit(lambda s: np.sin(np.pi * np.sqrt(s)) / np.sqrt(s), 0, 0.25, 4)

@@ -139,9 +139,7 @@ class Sampler(ABC):
             self.run_block(states[span], context[span], job, number, paths[span])
         return paths
 
-    def plan(
-        self, paths: int, times: ArrayLike, seed: int, extrapolate: bool = False, key: str = "times"
-    ) -> Job:
+    def plan(self, paths: int, times: ArrayLike, seed: int, extrapolate: bool = False, key: str = "times") -> Job:
         steps = recording_steps(times, self.case.dt_obs, key)
         path_bytes = len(steps) * len(self.case.names) * self.dtype.itemsize
         block_paths = BLOCK_PATHS[self.device.type]
@@ -183,9 +181,7 @@ class Sampler(ABC):
                 raise BsdeError(f"params: give a value for {name!r}, which the case varies")
             value = _as_array(values[name], f"params.{name}")
             if value.shape not in ((), (count,)) or not np.isfinite(value).all():
-                raise BsdeError(
-                    f"params.{name}: expected one finite number, or one for each of {count} paths"
-                )
+                raise BsdeError(f"params.{name}: expected one finite number, or one for each of {count} paths")
             row[:] = value
         return context.T
 

@@ -1,6 +1,7 @@
 """Monte Carlo simulation of a case's equation."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -60,6 +61,12 @@ class Simulator(Sampler):
     def begin(self, cloud: Cloud, block: Block) -> Cloud:
         if block.job.steps[-1] * self.case.substeps > MAX_STEPS:
             raise BsdeError(f"times: the last is over the limit of {MAX_STEPS:,} steps of case.dt")
+        if (
+            isinstance(self.case.equation, ObjectEquation)
+            and "t" in self.context_names
+            and cloud.context[-1].diff().any()
+        ):
+            raise BsdeError("params.t: a Python equation takes one t, so all paths must start at the same time")
         return replace(cloud, noise=seed_words(len(cloud), block.stream))
 
     def compiles(self, job: Job) -> bool:
@@ -72,7 +79,7 @@ class Simulator(Sampler):
         first, last = start * self.case.substeps, end * self.case.substeps
         sweeps = max(1, round((last - first) / STEPS_PER_SWEEP[self.device.type]))
         edges = [first + (last - first) * sweep // sweeps for sweep in range(sweeps + 1)]
-        for step, until in zip(edges, edges[1:], strict=False):
+        for step, until in pairwise(edges):
             if len(cloud):
                 cloud = self._sweep(cloud, step, until, block)
         return cloud
@@ -112,7 +119,5 @@ class Simulator(Sampler):
             return self._step
         if self._fused is None:
             # One size for every job, so that the compiler's cache serves them all.
-            self._fused = fuse(
-                self._step, [row[:1].repeat(65_536) if row.ndim else row.clone() for row in inputs]
-            )
+            self._fused = fuse(self._step, [row[:1].repeat(65_536) if row.ndim else row.clone() for row in inputs])
         return self._fused

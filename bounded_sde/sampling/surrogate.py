@@ -37,9 +37,7 @@ class Surrogate(Sampler):
         self.first_time, self._naive = tree["first_time"], tree["variant"] != "hybrid"
         self.encoding = Encoding(self.case, **tree["encoding"])
         self.regions = Regions(**tree["regions"])
-        generators = {
-            name: Generator.from_tree(part, self.device) for name, part in tree["generators"].items()
-        }
+        generators = {name: Generator.from_tree(part, self.device) for name, part in tree["generators"].items()}
         self.exit_generator = generators.pop("exit", None)
         self.generators = {int(lag): generator for lag, generator in generators.items()}
         self.exits = None if tree["exit"] is None else ExitNetwork.from_tree(tree["exit"], self.device)

@@ -48,9 +48,7 @@ def measure(out: Path) -> Iterator[dict[str, Any]]:
 
     started = time.perf_counter()
     points = x.double().numpy()
-    ours = label_points(points, np.zeros(2), y, points[: len(anchors)], z.to(device), NEIGHBOURS, settings)[
-        0
-    ].cpu()
+    ours = label_points(points, np.zeros(2), y, points[: len(anchors)], z.to(device), NEIGHBOURS, settings)[0].cpu()
     middle = time.perf_counter()
     few = slice(PAPER_LABELS * (20 if device.type == "cuda" else 1))
     theirs = paper_recipe(x.to(device), y, anchors[few].to(device), z[few, 0].to(device)).cpu()

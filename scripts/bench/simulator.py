@@ -45,9 +45,7 @@ def runaway(xp: Any, erf: Callable, p: Any, xi: Any, r: Any) -> tuple[list, list
 
 def with_scan(equation: Callable, x0: np.ndarray, dt: float, steps: int) -> Callable:
     def step(x: list, key: jax.Array) -> tuple[list, None]:
-        terms = zip(
-            x, *equation(jnp, jax.scipy.special.erf, *x), jax.random.normal(key, x0.T.shape), strict=True
-        )
+        terms = zip(x, *equation(jnp, jax.scipy.special.erf, *x), jax.random.normal(key, x0.T.shape), strict=True)
         return [row + a * dt + b * math.sqrt(dt) * z for row, a, b, z in terms], None
 
     solve = jax.jit(lambda x, key: jax.lax.scan(step, x, jax.random.split(key, steps))[0])
@@ -65,17 +63,13 @@ def with_diffrax(equation: Callable, x0: np.ndarray, dt: float, steps: int) -> C
             diffrax.ODETerm(lambda t, x, _: part(0, x)),
             diffrax.ControlTerm(lambda t, x, _: lineax.DiagonalLinearOperator(part(1, x)), noise),
         )
-        return diffrax.diffeqsolve(
-            terms, diffrax.Euler(), 0, steps * dt, dt, x, adjoint=diffrax.ForwardMode()
-        ).ys
+        return diffrax.diffeqsolve(terms, diffrax.Euler(), 0, steps * dt, dt, x, adjoint=diffrax.ForwardMode()).ys
 
     solve, start, keys = jax.jit(jax.vmap(one)), jnp.asarray(x0), jax.random.split(jax.random.key(0), len(x0))
     return lambda: jax.block_until_ready(solve(start, keys))
 
 
-def with_torchsde(
-    equation: Callable, x0: np.ndarray, dt: float, steps: int, device: torch.device
-) -> Callable:
+def with_torchsde(equation: Callable, x0: np.ndarray, dt: float, steps: int, device: torch.device) -> Callable:
     class Equation:
         noise_type, sde_type = "diagonal", "ito"
 

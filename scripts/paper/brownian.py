@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from common import pipeline
+from paper.studio import Section, Studio
 from scipy.special import rel_entr
 
 from bounded_sde.evaluation.exact import interval_survival
@@ -10,7 +11,6 @@ from bounded_sde.evaluation.style import MODEL, REFERENCE, panels
 from bounded_sde.files.hdf5 import read_tree
 from bounded_sde.sampling.exits import ExitNetwork
 from bounded_sde.sampling.rollout import Sampler
-from paper.studio import Section, Studio
 
 PRINTED = {
     "Monte Carlo": [65.08, 49.94, 43.80],
@@ -21,9 +21,7 @@ PRINTED = {
 
 
 def samplers(studio: Studio) -> dict[str, Sampler]:
-    naive = [
-        pipeline("brownian", studio.preset, **{"learn.variant": name}).model for name in ("all", "confined")
-    ]
+    naive = [pipeline("brownian", studio.preset, **{"learn.variant": name}).model for name in ("all", "confined")]
     return dict(zip(PRINTED, [*studio.pair("brownian"), *naive], strict=True))
 
 
@@ -39,31 +37,18 @@ def fig01(studio: Studio) -> Section:
             read_tree(training.store.get(training.exit), "train-exit")["network"], training.device
         )
         state = torch.from_numpy(x[None]).float().to(training.device)
-        odds = (
-            network.odds(training.dataset.encoding.features(state, state[:0]), 1)[0]
-            .sum(0)
-            .cpu()
-            .double()
-            .numpy()
-        )
+        odds = network.odds(training.dataset.encoding.features(state, state[:0]), 1)[0].sum(0).cpu().double().numpy()
         return float(np.mean(rel_entr(truth, odds / (1 + odds)) + rel_entr(1 - truth, 1 / (1 + odds))))
 
     sizes = np.array([10_000, 20_000, 50_000, 100_000])
     values = np.array(
-        [
-            [divergence(int(size), seed) for seed in range(2 if studio.preset == "quick" else 5)]
-            for size in sizes
-        ]
+        [[divergence(int(size), seed) for seed in range(2 if studio.preset == "quick" else 5)] for size in sizes]
     )
     mean, error = values.mean(1), values.std(1, ddof=1) / np.sqrt(values.shape[1])
     figure, ((axes,),) = panels(1, 1, 5, 3.6)
-    axes.errorbar(
-        sizes, mean, error, fmt="o-", color=MODEL, capsize=3, label="mean and standard error over seeds"
-    )
+    axes.errorbar(sizes, mean, error, fmt="o-", color=MODEL, capsize=3, label="mean and standard error over seeds")
     axes.plot(sizes, mean[0] * sizes[0] / sizes, ":", color="grey", label="$1/N$")
-    axes.set(
-        xscale="log", yscale="log", xlabel="training trajectories $N$", ylabel="mean Bernoulli KL divergence"
-    )
+    axes.set(xscale="log", yscale="log", xlabel="training trajectories $N$", ylabel="mean Bernoulli KL divergence")
     axes.legend(loc="lower left")
     text = (
         "The exit network against the series (55), over 10,000 starts. The paper's (56) lacks the (1 - P) term, "
@@ -116,9 +101,7 @@ def table1(studio: Studio) -> Section:
     table = [["method", *(f"{source} t={time}" for source in ("ours", "paper") for time in times)]]
     table.append(["exact series", *exact.round(3), "", "", ""])
     for name, sampler in samplers(studio).items():
-        table.append(
-            [name, *(100 * sampler.sample(np.ones((count, 1)), times).survival()).round(2), *PRINTED[name]]
-        )
+        table.append([name, *(100 * sampler.sample(np.ones((count, 1)), times).survival()).round(2), *PRINTED[name]])
     text = (
         f"Percent confined, of {count:,} paths from x = 1. The paper's ground truth contradicts its own series (55), "
         "so the series is the reference here."

@@ -4,11 +4,11 @@ from functools import cache
 
 import numpy as np
 from common import seconds
+from paper.studio import Section, Studio
 
 from bounded_sde import Paths
 from bounded_sde.core.statistics import w1_gap
 from bounded_sde.evaluation.style import COLOURS, MODEL, REFERENCE, panels
-from paper.studio import Section, Studio
 
 TIMES = np.arange(1, 7) * 5
 METHODS = ("Monte Carlo", "surrogate")
@@ -43,11 +43,7 @@ def fig07(studio: Studio) -> Section:
                 x[..., across_axis], x[..., up_axis] = (values[line][:, None] for values in grid)
                 x[..., 1] = np.cos(x[..., 1])
                 x = x.reshape(-1, 3)
-                left = (
-                    simulator.sample(x, [0.2], line).exit_wall >= 0
-                    if simulated
-                    else model.exit_probability(x)
-                )
+                left = simulator.sample(x, [0.2], line).exit_wall >= 0 if simulated else model.exit_probability(x)
                 lines.append(left.reshape(across, samples).mean(1))
             filled = panel.contourf(*grid, np.array(lines), np.linspace(0, 1, 21), cmap="viridis")
             panel.set(
@@ -58,7 +54,7 @@ def fig07(studio: Studio) -> Section:
     figure.colorbar(
         filled, ax=axes, label=r"$P_\mathrm{exit}$ in $\Delta t = 0.2$", ticks=np.linspace(0, 1, 6), aspect=35
     )
-    text = "Averages over the third coordinate, for r from 0.8 to 1, which is what the paper's figure shows; its caption says slices."
+    text = "Averages over the third coordinate, for r from 0.8 to 1, as the paper shows; its caption says slices."
     return Section("Figure 7: exit maps of runaway electrons", text, studio.figure(7, figure))
 
 
@@ -93,7 +89,7 @@ def fig08(studio: Studio) -> Section:
                     title=rf"$\hat T_0$ = {temperature}",
                 )
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    text = "Histograms of the survivors. The training paths end at t = 20. Momentum is open above: runaways pass the paper's stated bound of 5."
+    text = "Histograms of the survivors. Training paths end at t = 20. Runaways pass the paper's stated bound of p = 5."
     return Section("Figure 8: marginals", text, studio.figure(8, figure), table)
 
 
@@ -114,9 +110,7 @@ def fig09(studio: Studio) -> Section:
 
 def fig10(studio: Studio) -> Section:
     temperatures = np.arange(1, 11)
-    counts = np.array(
-        [[(paths.state[:, :, 0] > 1.75).mean(0) for paths in runs(studio, int(t))] for t in temperatures]
-    )
+    counts = np.array([[(paths.state[:, :, 0] > 1.75).mean(0) for paths in runs(studio, int(t))] for t in temperatures])
     figure, ((left, right),) = panels(1, 2, 4.6, 3.4)
     for method, (name, style) in enumerate(
         zip(METHODS, ({"ls": "--"}, {"ls": "", "marker": "o", "mfc": "none"}), strict=True)
@@ -167,9 +161,7 @@ def table2(studio: Studio) -> Section:
         for full, theirs in zip((50_000, 100_000, 200_000), printed, strict=True):
             x0 = simulator.starts({"maxwellian": 10}, studio.paths(full))
             time = seconds(lambda: sampler.sample(x0, [30], extrapolate=True), 1)  # noqa: B023
-            table.append(
-                [f"{name}, {len(x0):,} paths to t = 30", f"{time:.3g}", theirs if len(x0) == full else ""]
-            )
+            table.append([f"{name}, {len(x0):,} paths to t = 30", f"{time:.3g}", theirs if len(x0) == full else ""])
     text = "Both of our methods run on one device. The paper's 700 times sets networks on a GPU against NumPy on a CPU."
     return Section("Table 2: run times", text, studio.table(2, table), table)
 

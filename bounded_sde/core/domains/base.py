@@ -44,9 +44,7 @@ class Domain(ABC):
     def faces(self, *kinds: str) -> list[int]:
         return [face for face, kind in enumerate(self.kinds) if kind in kinds]
 
-    def fold(
-        self, x: Points, previous: Points, noise: Matrix | None = None, survivors: bool = False
-    ) -> list[Tensor]:
+    def fold(self, x: Points, previous: Points, noise: Matrix | None = None, survivors: bool = False) -> list[Tensor]:
         """Bring proposed points back across reflecting, clamped and periodic walls.
 
         Given `noise`, the mirror is co-normal, so that no flux crosses the wall. `survivors` are known

@@ -32,9 +32,7 @@ class Box(Domain):
         ]
         self.kinds = tuple(kind for *_, kind in self._faces)
         self.walls = tuple(
-            f"{names[axis]}_{('low', 'high')[side]}"
-            for axis, side, _, kind in self._faces
-            if kind == "absorb"
+            f"{names[axis]}_{('low', 'high')[side]}" for axis, side, _, kind in self._faces if kind == "absorb"
         )
         self._limits = {
             dtype: [[_limit(ends[s], kinds[s], ends[1 - s], numbers) for s in (0, 1)] for ends, kinds in axes]
@@ -62,9 +60,7 @@ class Box(Domain):
         ]
 
     def project(self, x: Points, outlet: Tensor) -> list[Tensor]:
-        projected = [
-            row.clamp(low, high) for row, low, high in zip(self.wrap(x), self.low, self.high, strict=True)
-        ]
+        projected = [row.clamp(low, high) for row, low, high in zip(self.wrap(x), self.low, self.high, strict=True)]
         for index, face in enumerate(self.faces("absorb")):
             axis, _, position, _ = self._faces[face]
             projected[axis] = projected[axis].masked_fill(outlet == index, position)

@@ -71,9 +71,7 @@ class Polygon(Domain):
         edge = self._table(face, x[0])[:, self._nearest_edge(x, face)]
         across, up, along = _offsets(x[0], x[1], edge)
         first, last = along <= 0, along >= 1
-        guide = [
-            torch.where(first, edge[8 + i], torch.where(last, edge[10 + i], edge[6 + i])) for i in (0, 1)
-        ]
+        guide = [torch.where(first, edge[8 + i], torch.where(last, edge[10 + i], edge[6 + i])) for i in (0, 1)]
         side = 1 - 2 * (across * guide[0] + up * guide[1] < 0).to(across.dtype)
         distance = side * (across * across + up * up).clamp(min=torch.finfo(up.dtype).tiny).sqrt()
         normal = [torch.where(first | last, (across, up)[i] / distance, edge[6 + i]) for i in (0, 1)]

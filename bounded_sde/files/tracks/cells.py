@@ -46,11 +46,7 @@ def numbers(columns: Sequence[Column], settings: Settings) -> list[np.ndarray]:
 
 
 def holds_dates(column: Column, settings: Settings) -> bool:
-    if (
-        settings.date_format
-        or pa.types.is_timestamp(column.cells.type)
-        or pa.types.is_date(column.cells.type)
-    ):
+    if settings.date_format or pa.types.is_timestamp(column.cells.type) or pa.types.is_date(column.cells.type):
         return True
     if not _is_text(column.cells):
         return False

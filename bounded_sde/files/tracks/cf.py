@@ -21,9 +21,7 @@ STAYS = {"opendrift": ("active", "retired", "missing_data"), OWN_FORMAT: ("activ
 
 def read(path: Path, settings: Settings) -> Table:
     engine = "zarr" if path.is_dir() else "netcdf4"
-    with xr.open_dataset(
-        path, engine=engine, decode_times=False, decode_timedelta=False, cache=False
-    ) as data:
+    with xr.open_dataset(path, engine=engine, decode_times=False, decode_timedelta=False, cache=False) as data:
         format = _format(data)
         variables = [_variable(data, name, "case.state") for name in settings.names]
         timer = _time_variable(data, settings, variables[0].dims)
@@ -79,9 +77,7 @@ def _time_variable(data: xr.Dataset, settings: Settings, dims: Dims) -> xr.DataA
     return _variable(data, settings.time or "time", f"{KEY}.time")
 
 
-def _dimensions(
-    state: xr.DataArray, time: xr.DataArray, ids: xr.DataArray | None, settings: Settings
-) -> Dims:
+def _dimensions(state: xr.DataArray, time: xr.DataArray, ids: xr.DataArray | None, settings: Settings) -> Dims:
     """The dimensions of a coordinate, with the tracks first."""
     if state.ndim not in (1, 2):
         raise BsdeError(f"case.state: {state.name!r} has the dimensions {state.dims}, so it holds no tracks")

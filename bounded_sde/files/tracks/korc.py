@@ -52,6 +52,4 @@ def read(path: Path, settings: Settings) -> Table:
     # A slot that is filled again holds a new particle.
     births = moving & ~moved
     particle = np.cumsum(births).reshape(births.shape) - 1
-    return replace(
-        table, track=particle[table.track, np.searchsorted(time, table.time)], ids=np.nonzero(births)[0]
-    )
+    return replace(table, track=particle[table.track, np.searchsorted(time, table.time)], ids=np.nonzero(births)[0])

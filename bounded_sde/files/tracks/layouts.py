@@ -66,17 +66,13 @@ def build_table(
     for role, (first, *others) in layout.roles.items():
         columns[role] = cells.Column(layout.header[first].strip(), data[first])
         if not all(data[first].equals(data[other]) for other in others):
-            raise BsdeError(
-                f"{KEY}.file: two different columns are called {columns[role].name!r}; rename one"
-            )
+            raise BsdeError(f"{KEY}.file: two different columns are called {columns[role].name!r}; rename one")
     dated = cells.holds_dates(columns["time"], settings)
     numeric = [role for role in (*layout.state, "time", "start") if role in columns]
     if dated:
         numeric.remove("time")
     numbers = dict(zip(numeric, cells.numbers([columns[role] for role in numeric], settings), strict=True))
-    time, clock = (
-        cells.dates(columns["time"], settings) if dated else decode_time(numbers["time"], time_attributes)
-    )
+    time, clock = cells.dates(columns["time"], settings) if dated else decode_time(numbers["time"], time_attributes)
     track, ids, unnamed = cells.identities(columns["track"])
     if layout.format == "saspt":  # spots that were not linked have the id -1
         unnamed |= (track if ids is None else np.append(ids, 0)[track]) == -1

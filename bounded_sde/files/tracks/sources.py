@@ -36,7 +36,7 @@ def read_table(path: Path, settings: Settings) -> Table:
         table = read(path, settings)
     except ImportError as error:
         raise BsdeError(
-            f"{KEY}.file: reading {path.name} needs {error.name}; run pip install 'bounded-sde[tracks]'"
+            f"{KEY}.file: reading {path.name} needs {error.name}; in the checkout, run pip install '.[tracks]'"
         ) from error
     except BsdeError as error:
         raise BsdeError(f"{path.name}: {error}") from None
