@@ -130,7 +130,13 @@ class Dataset:
         context = self._params.index_select(0, run).T
         if self.timed:
             context = torch.cat([context, (self._start_time[run] + offset * self.case.dt_obs)[None]])
-        return Windows(row, run, length - 1 - offset, self.state_at(row), context.to(self.dtype))
+        windows = Windows(row, run, length - 1 - offset, self.state_at(row), context.to(self.dtype))
+        if lag is not None:
+            return windows
+        # Where the record stops inside a bin, only the bin's early exits are seen.
+        edges = torch.tensor(self.edges, device=self.device)
+        whole_bin = edges[torch.bucketize(windows.ahead + 1, edges)] <= self.steps_to_end(windows)
+        return windows.take(whole_bin.nonzero()[:, 0]) if whole_bin.any() else windows
 
     def draw_balanced(self, lag: int | None, part: int, count: int, stream: np.random.Generator) -> Windows:
         """`count` shuffled windows that favour thinly populated cells, repeated if there are too few.

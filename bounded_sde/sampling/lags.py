@@ -52,6 +52,16 @@ class Regions:
             node = 2 * node + 1 + (points[int(axis[2**level - 1])] > cut.index_select(0, node))
         return node - len(self.axis)
 
+    def among(self, points: Tensor, chosen: np.ndarray) -> Tensor | None:
+        """Which points lie in the `chosen` regions; None if a glance at the points' extent shows that none does."""
+        low, high = points.amin(1).tolist(), points.amax(1).tolist()
+        reached = [True]
+        for node, (axis, cut) in enumerate(zip(self.axis, self.cut, strict=True)):
+            reached += [reached[node] and low[axis] <= cut, reached[node] and high[axis] > cut]
+        if not (chosen & reached[len(self.axis) :]).any():
+            return None
+        return torch.from_numpy(chosen).to(points.device)[self.locate(points)]
+
 
 def beyond(points: Tensor, ends: np.ndarray, margin: float) -> Tensor | None:
     """Which points lie outside `ends`, [2, axis], widened by a share of its width; None if none does."""

@@ -20,7 +20,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh,
 }
 UNIT_INPUT = {"hardswish": (math.sqrt(33) - 3) / 2, "leaky_relu": 1.0, "tanh": 20.0}  # what each maps to 1
-CHUNK = {"cpu": 4096, "cuda": 1 << 20}  # on a CPU, what keeps a layer's output in cache
+CHUNK = {"cpu": 32_768, "cuda": 1 << 20}  # on a CPU, what keeps a layer's output in the last cache
 
 
 @dataclass

@@ -177,8 +177,7 @@ class Surrogate(Sampler):
                 self._check_range(points, int(STRAY_SHARE * len(block.exit_time)) + 1, "reaches")
             return None
         unfit = beyond(points, record["range"], LAG_MARGIN)
-        if not record["usable"].all():
-            failed = torch.from_numpy(~record["usable"]).to(self.device)[self.regions.locate(points)]
+        if not record["usable"].all() and (failed := self.regions.among(points, ~record["usable"])) is not None:
             unfit = failed if unfit is None else unfit | failed
         return unfit if unfit is not None and unfit.any() else None
 
