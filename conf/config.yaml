@@ -56,7 +56,7 @@ generator:
   weight_decay: 0
   label_steps: 500
   label_batch: 2048
-  steps: 3000
+  steps: 4000
   epochs: 30
   batch: 2048
   step_hidden: []

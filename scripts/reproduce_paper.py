@@ -17,7 +17,7 @@ ITEMS = [*brownian.ITEMS, *cellular.ITEMS, *runaway.ITEMS]
 
 def main(preset: str = "default", out: str = "outputs/paper") -> None:
     studio, sections = Studio(preset, Path(out)), []
-    with studio.results.claimed([]), styled(mathematics=True):
+    with studio.results.claimed([]), styled():
         for item in ITEMS:
             # The store keeps the models; this keeps each finished item, so an interrupted run resumes.
             name = f".{item.__name__}.json"

@@ -24,7 +24,7 @@ if __name__ == "__main__":
     ours, truth = ([runaways(sampler, *point) for point in unseen] for sampler in (model, simulator))
     for point, one, other in zip(unseen, ours, truth, strict=True):
         print(f"E0={point[0]:.3g} Z={point[1]:.3g}: surrogate {one:.4f}, simulator {other:.4f}")
-    with styled(mathematics=True):
+    with styled():
         figure, ((left, right),) = panels(1, 2, 4.5, 3.5)
         filled = left.contourf(grid[0] * 1e4, grid[1], scan, 14, cmap="viridis")
         left.plot(unseen[:, 0] * 1e4, unseen[:, 1], "o", mfc="white", mec="black")

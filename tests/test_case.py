@@ -10,6 +10,8 @@ from scipy import stats
 import bounded_sde as bs
 from bounded_sde.core.formulas import Formula
 from bounded_sde.core.timegrid import count_steps
+from bounded_sde.evaluation.against_simulation import probes
+from bounded_sde.evaluation.checks import tolerances
 from bounded_sde.sampling.lags import fewest_jumps
 
 quick = settings(max_examples=40, derandomize=True, deadline=None)
@@ -113,3 +115,10 @@ def test_the_maxwellian_is_truncated():
     law = stats.maxwell(scale=np.sqrt(4 / 3 / 2))
     assert stats.kstest(states[:, 0], lambda p: (law.cdf(p) - law.cdf(0.5)) / (law.cdf(5) - law.cdf(0.5))).pvalue > 1e-3
     assert stats.kstest(states[:, 1], stats.uniform(-1, 2).cdf).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("file", sorted(example("disk").parent.glob("*.yaml")), ids=lambda file: file.stem)
+def test_every_example_is_a_valid_case(file):
+    simulator = bs.load_simulator(file)
+    assert simulator.case.name == file.stem
+    assert len(probes(simulator, 1, 0)) >= 3 and tolerances(simulator.case)["survival"] <= 0.01

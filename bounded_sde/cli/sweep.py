@@ -64,7 +64,7 @@ def _plot(rows: list[Row], swept: list[str], measures: list[str]) -> bytes:
     figure, axes = wrapped_panels(len(measures))
     for panel, measure in zip(axes, measures, strict=True):
         for label, line in lines.items():
-            places = [float(row[across]) if numeric else row[across] for row in line]
+            places = [float(row[across]) if numeric else row[across].replace("$", r"\$") for row in line]
             panel.plot(
                 places,
                 [row.get(measure, float("nan")) for row in line],

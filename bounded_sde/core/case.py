@@ -73,6 +73,11 @@ class Case:
             return ObjectEquation(instantiate(self.spec["sde"]), list(self.vary))
         return FormulaEquation(self.spec, self.names, list(self.vary), self.params)
 
+    @property
+    def step_cost(self) -> float:
+        """The work of simulating one observation of one path, in coordinate steps."""
+        return self.substeps * len(self.names) * self.domain.cost
+
     def changed(self, **changes: Any) -> "Case":
         return Case({**self.spec, **changes})
 

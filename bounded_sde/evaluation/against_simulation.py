@@ -69,7 +69,7 @@ def evaluate_against_simulation(model: Surrogate, simulator: Simulator, paths: i
         )
     steps = check_steps(case, case.observations)
     if paths is None:
-        work = len(probes(simulator, 1, seed)) * steps[-1] * case.substeps * len(case.names)
+        work = len(probes(simulator, 1, seed)) * steps[-1] * case.step_cost
         paths = int(np.clip(WORK / work, 20_000, 500_000))
     seeds = numpy_stream(seed, "evaluation")
     comparison = _Comparison(Checks(model, tolerances(case)), simulator, steps, exact_survival(case), seeds)

@@ -36,7 +36,7 @@ ADVICE = {
     "or raise case.dt_obs",
     "time dependence": "the motion changes with time: set case.data.time_context=true",
 }
-EXIT_NETWORK = ("survival", "exit time", "wall share", "exit probability")
+EXIT_NETWORK = ("survival", "wall share", "exit probability")
 
 
 def tolerances(case: Case) -> dict[str, float]:

@@ -111,7 +111,7 @@ def _pairs(data: dict[str, Any], names: tuple[str, ...]) -> Figure:
         edges = [_edges(data, i), _edges(data, j)]
         middles = [(edge[1:] + edge[:-1]) / 2 for edge in edges]
         density = {
-            s: gaussian_filter(np.histogramdd(data[s][:, [i, j]], edges)[0] / len(data[s]), 1.2) for s, *_ in sides
+            s: gaussian_filter(np.histogramdd(data[s][:, [i, j]], edges)[0] / len(data[s]), 1.8) for s, *_ in sides
         }
         ordered = np.sort(density["reference"], axis=None)
         levels = np.unique(ordered[np.searchsorted(ordered.cumsum(), np.array([0.05, 0.2, 0.5]) * ordered.sum())])
@@ -149,6 +149,7 @@ def _calibration(table: np.ndarray) -> Figure:
     axes.plot([1e-5, 1], [1e-5, 1], color="grey", lw=0.8)
     axes.errorbar(predicted, observed, 1.96 * np.sqrt(observed * (1 - observed) / count), fmt="o", color=MODEL, ms=4)
     axes.set(xscale="log", yscale="log", xlabel="predicted chance of leaving", ylabel="share that left")
+    axes.set(xlim=(1e-5, 1.5), ylim=(1e-5, 1.5))
     return figure
 
 
@@ -188,7 +189,7 @@ def _training(curves: dict[str, np.ndarray]) -> Figure:
     present = [kind for kind in titles if any(name.startswith(kind) for name in curves)]
     figure, axes = wrapped_panels(len(present))
     for panel, kind in zip(axes, present, strict=True):
-        for name, curve in curves.items():
+        for name, curve in sorted(curves.items(), key=lambda item: (len(item[0]), item[0])):
             if name.startswith(kind):
                 task = name.partition(" ")[2]
                 panel.plot(curve[1:, 0], curve[1:, 2], label=f"lag {task}" if task.isdigit() else "exits")

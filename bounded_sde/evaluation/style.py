@@ -8,14 +8,14 @@ import matplotlib
 import numpy as np
 from cycler import cycler
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 # Okabe and Ito's palette, which is safe for the colour-blind.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 REFERENCE, MODEL = COLOURS[:2]
 
 
-def styled(mathematics: bool = False) -> AbstractContextManager[Any]:
-    """Without `mathematics`, dollar signs in a user's names stay text."""
+def styled() -> AbstractContextManager[Any]:
     return matplotlib.rc_context(
         {
             "axes.prop_cycle": cycler(color=COLOURS),
@@ -26,7 +26,6 @@ def styled(mathematics: bool = False) -> AbstractContextManager[Any]:
             "legend.frameon": False,
             "legend.fontsize": 8.5,
             "savefig.dpi": 130,
-            "text.parse_math": mathematics,
         }
     )
 
@@ -46,7 +45,11 @@ def wrapped_panels(count: int, columns: int = 3) -> tuple[Figure, list[Any]]:
     return figure, list(axes.flat[:count])
 
 
-def rendered(figure: Figure, kind: str = "png") -> bytes:
+def rendered(figure: Figure, kind: str = "png", mathematics: bool = False) -> bytes:
+    """Without `mathematics`, dollar signs in a user's names stay text."""
+    for text in figure.findobj(Text):
+        if text.get_text() and "mathdefault" not in text.get_text():  # ticks of log axes need it
+            text.set_parse_math(mathematics)
     image = io.BytesIO()
     figure.savefig(image, format=kind)
     return image.getvalue()

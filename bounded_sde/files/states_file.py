@@ -68,6 +68,6 @@ def _read_table(lines: list[str], names: Sequence[str]) -> np.ndarray:
             raise ValueError(f"the comma in {text[commas][0]} may mark decimals or thousands; use decimal points")
         text = np.char.replace(text, ",", ".")
     try:
-        return text.astype(float)
+        return text.astype(object).astype(float)
     except ValueError as error:
         raise ValueError(f"{error}; if that is a header, it must name the columns {', '.join(names)}") from None

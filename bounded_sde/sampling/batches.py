@@ -46,7 +46,7 @@ def training_job(simulator: Simulator, paths: int | None, seed: int) -> Job:
     case = simulator.case
     if paths is None:
         path_bytes = (case.observations + 1) * len(case.names) * simulator.dtype.itemsize
-        work = case.observations * case.substeps * len(case.names)
+        work = case.observations * case.step_cost
         paths = int(np.clip(min(7e8 / path_bytes, 2e10 / work), 20_000, 3_000_000)) // 1000 * 1000
     job = simulator.plan(paths, np.arange(case.observations + 1) * case.dt_obs, seed)
     return replace(job, purpose="training paths")

@@ -40,7 +40,7 @@ class Studio:
     def figure(self, number: int, figure: Figure) -> list[str]:
         names = [f"fig{number:02d}.{kind}" for kind in ("png", "pdf")]
         for name in names:
-            self.results.write(name, rendered(figure, name[-3:]))
+            self.results.write(name, rendered(figure, name[-3:], mathematics=True))
         return names
 
     def table(self, number: int, table: Table) -> list[str]:

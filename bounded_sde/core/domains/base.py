@@ -24,6 +24,7 @@ class Domain(ABC):
     """
 
     curved: ClassVar[bool] = True  # whether normals depend on the position
+    cost = 1.0  # of a simulator's step, relative to one in a box
     low: np.ndarray  # the bounding box, infinite along open ends
     high: np.ndarray
     periods: np.ndarray  # 0 along an axis that is not periodic

@@ -29,6 +29,7 @@ class Polygon(Domain):
         walls = check_list(walls, f"{KEY}.walls", len(start), "kinds of wall, one for each edge")
         kinds = np.array([check_choice(kind, ("absorb", "reflect"), f"{KEY}.walls") for kind in walls])
         self.kinds = tuple(np.unique(kinds).tolist())
+        self.cost = 4 + len(start)
         self.walls = tuple(f"edge_{edge}" for edge in np.flatnonzero(kinds == "absorb"))
         self.low, self.high, self.periods = start.min(0), start.max(0), np.zeros(2)
 
@@ -37,8 +38,8 @@ class Polygon(Domain):
         turn = np.sign(_cross(start - start[0], span).sum())
         normal = turn * span[:, ::-1] * (-1, 1) / length
         # Beyond an edge's end, the sum of the normals that meet there tells inside from outside.
-        corners = normal + np.roll(normal, 1, axis=0), normal + np.roll(normal, -1, axis=0)
-        table = np.hstack([start, span, span / length**2, normal, *corners]).T
+        neighbours = np.roll(normal, 1, axis=0), np.roll(normal, -1, axis=0)
+        table = np.hstack([start, span, span / length**2, normal, *neighbours]).T
         self._edges = [torch.tensor(np.ascontiguousarray(table[:, kinds == kind])) for kind in self.kinds]
         self._placed: dict[tuple[int, torch.device, torch.dtype], Tensor] = {}
 
@@ -64,17 +65,23 @@ class Polygon(Domain):
         return self._placed[key]
 
     def _nearest_edge(self, x: Points, face: int) -> Tensor:
-        across, up, _ = _offsets(x[0].detach()[:, None], x[1].detach()[:, None], self._table(face, x[0]))
-        return (across * across + up * up).argmin(1)
+        """Found by two minima down the edges, which vectorise across particles as argmin does not."""
+        table = self._table(face, x[0])
+        across, up, _ = _offsets(x[0].detach(), x[1].detach(), table[:, :, None])
+        squares = across * across + up * up
+        edges = torch.arange(table.shape[1], dtype=squares.dtype, device=squares.device)[:, None]
+        farther = (squares - squares.amin(0)).sign().nan_to_num()
+        return (edges + MAX_EDGES * farther).amin(0).long()
 
     def _contact_alone(self, x: Points, face: int) -> Contact:
-        edge = self._table(face, x[0])[:, self._nearest_edge(x, face)]
+        table = self._table(face, x[0])
+        edge = table.gather(1, self._nearest_edge(x, face).expand(len(table), -1))
         across, up, along = _offsets(x[0], x[1], edge)
-        first, last = along <= 0, along >= 1
-        guide = [torch.where(first, edge[8 + i], torch.where(last, edge[10 + i], edge[6 + i])) for i in (0, 1)]
-        side = 1 - 2 * (across * guide[0] + up * guide[1] < 0).to(across.dtype)
+        first, last = 1 - along.detach().ceil(), along.detach().floor()  # 1 beyond that end, else 0
+        guide = [edge[6 + i] + first * edge[8 + i] + last * edge[10 + i] for i in (0, 1)]
+        side = 2 * (across * guide[0] + up * guide[1]).detach().sign().clamp(max=0) + 1
         distance = side * (across * across + up * up).clamp(min=torch.finfo(up.dtype).tiny).sqrt()
-        normal = [torch.where(first | last, (across, up)[i] / distance, edge[6 + i]) for i in (0, 1)]
+        normal = [edge[6 + i].lerp((across, up)[i] / distance, first + last) for i in (0, 1)]
         return Contact(distance, normal)
 
 
