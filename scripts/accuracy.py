@@ -35,6 +35,5 @@ if __name__ == "__main__":
             start, answer = ANSWERS[name]
             paths = model.sample(model.starts(start, 10**6), np.array([0.1, 0.5, 1]) * chain.case.horizon)
             print(
-                f"  survival less exact: {np.abs(paths.survival() - answer(start, paths.times)).max():.4f}",
-                flush=True,
+                f"  survival less exact: {np.abs(paths.survival() - answer(start, paths.times)).max():.4f}", flush=True
             )

@@ -17,8 +17,6 @@ if __name__ == "__main__":
         for row in importlib.import_module(f"bench.{section}").measure(OUT):
             rows.append(row)
             print(
-                section,
-                *(f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in row.items()),
-                flush=True,
+                section, *(f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in row.items()), flush=True
             )
         (OUT / f"{section}.json").write_text(json.dumps(rows, indent=1))

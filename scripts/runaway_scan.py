@@ -33,8 +33,6 @@ if __name__ == "__main__":
         right.axline((truth[0], truth[0]), slope=1, color="grey", lw=0.8)
         right.plot(truth, ours, "o", mfc="white", mec="black")
         right.set(
-            xlabel=r"simulated $n_\mathrm{RE}$",
-            ylabel=r"surrogate's $n_\mathrm{RE}$",
-            title="at the marked points",
+            xlabel=r"simulated $n_\mathrm{RE}$", ylabel=r"surrogate's $n_\mathrm{RE}$", title="at the marked points"
         )
         figure.savefig(Path(sys.argv[1]).with_name("scan.png"))

@@ -30,15 +30,7 @@ def example(name):
 
 def interval_case(**changes):
     domain = {"box": {"x": {"range": [0, 1], "walls": "absorb"}}}
-    spec = {
-        "state": ["x"],
-        "drift": [0],
-        "diffusion": [1],
-        "domain": domain,
-        "dt": 0.01,
-        "dt_obs": 0.1,
-        "horizon": 1,
-    }
+    spec = {"state": ["x"], "drift": [0], "diffusion": [1], "domain": domain, "dt": 0.01, "dt_obs": 0.1, "horizon": 1}
     return {**spec, **changes}
 
 

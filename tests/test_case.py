@@ -55,8 +55,7 @@ def test_mistakes_name_their_key(changes, message):
 def test_a_crossed_polygon_is_refused():
     with pytest.raises(bs.BsdeError, match="cross"):
         bs.load_case(
-            example("disk"),
-            domain={"polygon": {"vertices": [[0, 0], [1, 1], [1, 0], [0, 1]], "walls": "absorb"}},
+            example("disk"), domain={"polygon": {"vertices": [[0, 0], [1, 1], [1, 0], [0, 1]], "walls": "absorb"}}
         )
 
 

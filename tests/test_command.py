@@ -50,12 +50,7 @@ def test_a_change_rebuilds_only_what_depends_on_it_and_a_failed_verdict_is_statu
 def test_a_model_stands_alone_and_starts_from_a_file(finished_run, tmp_path):
     shutil.copy(finished_run / "out" / "model.h5", tmp_path)
     (tmp_path / "starts.csv").write_text("x\n1\n2.5\n")
-    arguments = [
-        "model=model.h5",
-        "generate.start=starts.csv",
-        "generate.times=[0,0.3]",
-        "generate.export=[netcdf]",
-    ]
+    arguments = ["model=model.h5", "generate.start=starts.csv", "generate.times=[0,0.3]", "generate.export=[netcdf]"]
     result = bsde("generate", *arguments, "out=my results (1)", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert bs.read_paths(tmp_path / "my results (1)" / "samples.h5").state[:, 0, 0].tolist() == [1, 2.5]
@@ -97,9 +92,7 @@ def test_unclear_start_files_are_refused(text, tmp_path):
         ("simulate simulate.paths=100000000000", "needs about .* GB on the disk"),
         ("label simulate.paths=100000000000", "needs about .* GB of memory"),
         pytest.param(
-            "run device=cuda",
-            "no CUDA",
-            marks=pytest.mark.skipif(torch.cuda.is_available(), reason="has one"),
+            "run device=cuda", "no CUDA", marks=pytest.mark.skipif(torch.cuda.is_available(), reason="has one")
         ),
     ],
 )

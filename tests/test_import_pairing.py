@@ -56,11 +56,7 @@ def test_an_exit_closes_the_interval_it_falls_in(load, last, delay):
     ("domain", "wall", "place"),
     [
         ({"ball": {"center": [0, 0], "radius": 2, "wall": "absorb"}}, "sphere", [1.6, 1.2]),
-        (
-            {"polygon": {"vertices": [[-1, -1], [3, -1], [3, 4], [-1, 4]], "walls": "absorb"}},
-            "edge_1",
-            [3, 3],
-        ),
+        ({"polygon": {"vertices": [[-1, -1], [3, -1], [3, 4], [-1, 4]], "walls": "absorb"}}, "edge_1", [3, 3]),
     ],
 )
 def test_exits_land_on_curved_walls(tmp_path, domain, wall, place):

@@ -80,10 +80,7 @@ def test_the_surrogate_follows_the_series(brownian_model, start):
     grid = np.arange(1, 61) * 0.05
     # The bias is that of 60,000 training paths, of which a few thousand start near each point.
     assert_share(
-        (paths.exit_time[:, None] > grid).mean(0),
-        interval_survival(np.array([start]), grid, 6)[0],
-        len(paths),
-        0.015,
+        (paths.exit_time[:, None] > grid).mean(0), interval_survival(np.array([start]), grid, 6)[0], len(paths), 0.015
     )
 
 
@@ -131,8 +128,7 @@ def test_a_saved_model_is_the_same_model(brownian_model, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["runaway", "cellular", *map(example, ["annulus", "tokamak", "langevin", "double_well", "huge", "tiny"])],
+    "name", ["runaway", "cellular", *map(example, ["annulus", "tokamak", "langevin", "double_well", "huge", "tiny"])]
 )
 def test_every_kind_of_domain_trains_and_keeps_survivors_inside(name):
     case = bs.load_case(name)
@@ -161,9 +157,7 @@ def test_parameters_and_time_are_context():
 def test_a_model_refuses_to_run_off_its_range():
     line = {"box": {"x": {"range": ["-inf", "inf"], "walls": "open"}}}
     model = bs.train(
-        interval_case(drift=[5], diffusion=[0.1], domain=line, train_start={"x": [0, 1]}),
-        "quick",
-        settings=SMALL,
+        interval_case(drift=[5], diffusion=[0.1], domain=line, train_start={"x": [0, 1]}), "quick", settings=SMALL
     )
     assert model.sample(np.zeros((50, 1)), [0.5]).survival() == 1
     with pytest.raises(bs.ExtrapolationError, match="reaches x="):
@@ -201,13 +195,7 @@ def test_a_fair_model_passes_and_names_stay_text(brownian_model, tmp_path):
 
 @pytest.mark.parametrize("name", ["brownian", "cellular", "runaway"])
 def test_the_papers_recipe_runs(name):
-    sizes = {
-        "simulate.paths": 2000,
-        "label.anchors": 32,
-        "label.steps": 20,
-        "label.neighbours": 64,
-        "exit.steps": 3,
-    }
+    sizes = {"simulate.paths": 2000, "label.anchors": 32, "label.steps": 20, "label.neighbours": 64, "exit.steps": 3}
     case = bs.load_case(name)
     model = bs.train(case.changed(horizon=2 * case.dt_obs), "paper", settings={**sizes, "generator.label_steps": 3})
     assert model.lags == (1,) and not model.case.bridge

@@ -23,10 +23,7 @@ def failed(evaluation):
 
 def test_censoring_and_gaps_do_not_bias_any_lag(tmp_path):
     simulator = bs.load_simulator(interval_case(diffusion=[0.1], dt=0.5, dt_obs=1, horizon=20))
-    paths, stream = (
-        simulator.sample(simulator.starts("uniform", 40_000), np.arange(21)),
-        np.random.default_rng(0),
-    )
+    paths, stream = (simulator.sample(simulator.starts("uniform", 40_000), np.arange(21)), np.random.default_rng(0))
     x, left = paths.state[:, :, 0].copy(), np.flatnonzero(paths.exit_wall >= 0)
     x[left, np.ceil(paths.exit_time[left]).astype(int)] = paths.exit_state[left, 0]
     x[np.arange(21) >= np.where(stream.random(len(x)) < 0.3, stream.integers(1, 21, len(x)), 21)[:, None]] = np.nan

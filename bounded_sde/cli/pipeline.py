@@ -99,10 +99,7 @@ class Pipeline:
     @cached_property
     def generation(self) -> PathStage:
         settings = {key: value for key, value in self.config["generate"].items() if key != "export"}
-        parents = {
-            **self._parents,
-            **({"starts": digest_files([self._start_file])} if self._start_file else {}),
-        }
+        parents = {**self._parents, **({"starts": digest_files([self._start_file])} if self._start_file else {})}
         return PathStage(
             self.store,
             "generate",

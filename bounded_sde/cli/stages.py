@@ -118,12 +118,7 @@ class Stages:
                     write_table(path, paths_file.read_blocks(file), "csv" if kind == "csv" else "parquet")
         rules = self.pipeline.case.counts
         totals = sum(
-            np.array(
-                [
-                    np.isinf(b.exit_time).sum(),
-                    *((b.state[:, -1, i] > above).sum() for i, above in rules.values()),
-                ]
-            )
+            np.array([np.isinf(b.exit_time).sum(), *((b.state[:, -1, i] > above).sum() for i, above in rules.values())])
             for b in paths_file.read_blocks(file)
         )
         shares = dict(zip(["survival", *rules], np.divide(totals, count).tolist(), strict=True))

@@ -65,12 +65,7 @@ def _plot(rows: list[Row], swept: list[str], measures: list[str]) -> bytes:
     for panel, measure in zip(axes, measures, strict=True):
         for label, line in lines.items():
             places = [float(row[across]) if numeric else row[across].replace("$", r"\$") for row in line]
-            panel.plot(
-                places,
-                [row.get(measure, float("nan")) for row in line],
-                "o-" if numeric else "o",
-                label=label,
-            )
+            panel.plot(places, [row.get(measure, float("nan")) for row in line], "o-" if numeric else "o", label=label)
         panel.set(xlabel=across, ylabel=measure)
     if 1 < len(lines) <= 12:
         figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)

@@ -1,5 +1,6 @@
 """The artifacts from a case to its model. Each reads its parents, calls a plain function and writes one file."""
 
+import gc
 import importlib.util
 import time
 from collections.abc import Callable, Mapping
@@ -111,6 +112,7 @@ class Training:
         """Free the training paths, which are most of a run's memory."""
         for name in ("tracks", "dataset"):
             self.__dict__.pop(name, None)
+        gc.collect()  # the dataset's cache refers back to it
 
     def _learned(self, stage: str, group: str, parents: Mapping[str, Artifact], make: Callable[[], Tree]) -> Artifact:
         settings = {"learn": self.config["learn"], group: self.config[group], **self.randomness}
@@ -141,10 +143,7 @@ class Training:
         for tree in trees:
             for key in ("seconds", "config", "parents", "hash"):
                 del tree[key]
-        return {
-            "tasks": {task.name: tree for task, tree in zip(tasks, trees, strict=True)},
-            "seconds": seconds,
-        }
+        return {"tasks": {task.name: tree for task, tree in zip(tasks, trees, strict=True)}, "seconds": seconds}
 
     @cached_property
     def labels(self) -> Artifact:

@@ -30,11 +30,7 @@ def _diagonal(entries: Sequence[Any]) -> list[list[Any]]:
 
 class FormulaEquation:
     def __init__(
-        self,
-        spec: Mapping[str, Any],
-        names: Sequence[str],
-        varied: Sequence[str],
-        params: Mapping[str, float],
+        self, spec: Mapping[str, Any], names: Sequence[str], varied: Sequence[str], params: Mapping[str, float]
     ):
         self._names = names
         variables = list(dict.fromkeys([*names, *varied, "t"]))

@@ -90,12 +90,7 @@ def evaluate_against_simulation(model: Surrogate, simulator: Simulator, paths: i
 
 class _Comparison:
     def __init__(
-        self,
-        checks: Checks,
-        simulator: Simulator,
-        steps: list[int],
-        exact: Survival | None,
-        seeds: np.random.Generator,
+        self, checks: Checks, simulator: Simulator, steps: list[int], exact: Survival | None, seeds: np.random.Generator
     ):
         self.checks, self.model, self.simulator, self.case = checks, checks.model, simulator, simulator.case
         self.steps, self.exact, self.seeds = steps, exact, seeds
@@ -126,10 +121,7 @@ class _Comparison:
                     "model": generated.survivors(0)[:PLOTTED],
                     "reference": reference.survivors(column)[:PLOTTED],
                 }
-                self.plots["marginals"] = {
-                    **samples,
-                    "title": f"from {probe.label} at t={generated.times[0]:g}",
-                }
+                self.plots["marginals"] = {**samples, "title": f"from {probe.label} at t={generated.times[0]:g}"}
         self._exits(generated, reference, probe.label)
         if len(self.model.lags) > 1:
             stepwise = self.sample(self.model.with_lags([]), probe.head(max(count // 3, 1)), self.times)
@@ -161,14 +153,7 @@ class _Comparison:
         return np.sum([counts[part] @ self.exact(points[part], self.steps[-1]) for part in parts], 0) / len(probe.x0)
 
     def _states(
-        self,
-        paths: Paths,
-        at: int,
-        reference: Paths,
-        column: int,
-        truth: np.ndarray | None,
-        slack: float,
-        **where: Any,
+        self, paths: Paths, at: int, reference: Paths, column: int, truth: np.ndarray | None, slack: float, **where: Any
     ) -> None:
         checks, where = self.checks, {**where, "time": reference.times[column]}
         ours, theirs = paths.survivors(at), reference.survivors(column)
@@ -209,13 +194,7 @@ class _Comparison:
         for wall, mine, other in zip(reference.walls, ours[:, -1], theirs[:, -1], strict=True):
             gap = share_gap(mine, count, other, count)
             checks.add(
-                "wall share",
-                gap,
-                checks.tolerance["wall_share"],
-                of=wall,
-                start=label,
-                model=mine,
-                reference=other,
+                "wall share", gap, checks.tolerance["wall_share"], of=wall, start=label, model=mine, reference=other
             )
         ours, theirs = (paths.exit_state[paths.exit_wall >= 0] for paths in (generated, reference))
         checks.add_marginals("exit state", ours, theirs, checks.tolerance["exit_state"], start=label)
@@ -241,15 +220,7 @@ class _Comparison:
         for step, time, fine in zip(self.steps, paths.times, paths.survival(), strict=True):
             gap = share_gap(coarse[step - 1], count, fine, len(paths))
             self.checks.add("time step", gap, self.checks.tolerance["survival"], start=probe.label, time=time)
-            rows.append(
-                {
-                    "time": time,
-                    "dt": coarse[step - 1],
-                    "half_dt": fine,
-                    "change": gap.size,
-                    "noise": gap.noise,
-                }
-            )
+            rows.append({"time": time, "dt": coarse[step - 1], "half_dt": fine, "change": gap.size, "noise": gap.noise})
         return rows
 
     def speed(self, probe: Probe) -> dict[str, float]:
@@ -259,15 +230,8 @@ class _Comparison:
             started = clock.perf_counter()
             self.sample(sampler, probe, self.times[-1:])
             seconds.append(clock.perf_counter() - started)
-        timing = {
-            "simulator_seconds": seconds[0],
-            "surrogate_seconds": seconds[1],
-            "speed_up": seconds[0] / seconds[1],
-        }
+        timing = {"simulator_seconds": seconds[0], "surrogate_seconds": seconds[1], "speed_up": seconds[0] / seconds[1]}
         training, saved = self.model.tree.get("training_seconds"), (seconds[0] - seconds[1]) / len(probe.x0)
         if training is not None:
-            timing |= {
-                "training_seconds": training,
-                **({"break_even_paths": training / saved} if saved > 0 else {}),
-            }
+            timing |= {"training_seconds": training, **({"break_even_paths": training / saved} if saved > 0 else {})}
         return {"paths": len(probe.x0), "time": float(self.times[-1]), **timing}

@@ -69,10 +69,7 @@ def evaluate_against_tracks(model: Surrogate, held_out: Tracks, paths: int | Non
                 gap = Gap(float(curve[-1] - survival[age - 1]), float(noise[age - 1]))
                 values = {"model": curve[-1], "reference": survival[age - 1]}
                 checks.add("survival", gap, checks.tolerance["survival"], **where, **values)
-            ours, theirs = (
-                generated.state[np.isinf(generated.exit_time) & (room >= age), 0],
-                cohort.states(age),
-            )
+            ours, theirs = (generated.state[np.isinf(generated.exit_time) & (room >= age), 0], cohort.states(age))
             checks.add_marginals("W1 / sd", ours, theirs, checks.tolerance["w1"], **where)
             if "marginals" not in plots or len(theirs) >= 100:
                 title = f"{age * case.dt_obs:g} after each track's start"

@@ -99,10 +99,6 @@ def severity(row: dict[str, Any]) -> float:
 
 def describe(row: dict[str, Any]) -> str:
     """A check's name in one line."""
-    parts = [
-        row["check"],
-        f"of {row['of']}" if "of" in row else "",
-        f"at t={row['time']:g}" if "time" in row else "",
-    ]
+    parts = [row["check"], f"of {row['of']}" if "of" in row else "", f"at t={row['time']:g}" if "time" in row else ""]
     parts += [f"from {row['start']}" if "start" in row else "", f"({row['route']})" if "route" in row else ""]
     return " ".join(filter(None, parts))

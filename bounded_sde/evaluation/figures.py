@@ -65,15 +65,7 @@ def _walls(data: dict[str, Any], walls: tuple[str, ...], times: list[float]) -> 
     figure, ((axes,),) = panels(1, 1, 7, 3.4)
     for colour, wall in zip(COLOURS, np.argsort(-data["reference"][:, -1]), strict=False):
         axes.plot(times, data["reference"][wall], color=colour, label=f"wall {walls[wall]}")
-        axes.plot(
-            times,
-            data["model"][wall],
-            "o",
-            color=colour,
-            ms=3.5,
-            mfc="none",
-            markevery=max(len(times) // 25, 1),
-        )
+        axes.plot(times, data["model"][wall], "o", color=colour, ms=3.5, mfc="none", markevery=max(len(times) // 25, 1))
     axes.plot([], [], "o", color="grey", mfc="none", label="surrogate")
     axes.set(xlabel="time", ylabel="share that has left", title=data["title"])
     figure.legend(loc="outside right center")

@@ -11,10 +11,7 @@ from bounded_sde.evaluation.diagnostics import Evaluation
 from bounded_sde.sampling.surrogate import Surrogate
 
 TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("bounded_sde.evaluation"),
-    autoescape=True,
-    trim_blocks=True,
-    lstrip_blocks=True,
+    loader=jinja2.PackageLoader("bounded_sde.evaluation"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
 TEMPLATES.filters["g"] = lambda value, digits=3: f"{value:.{digits}g}"
 

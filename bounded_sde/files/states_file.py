@@ -46,11 +46,7 @@ def _read_table(lines: list[str], names: Sequence[str]) -> np.ndarray:
         spell = str.casefold if len({name.casefold() for name in names}) == len(names) else str
         header = [spell(cell) for cell in row]
         if all(header.count(spell(name)) == 1 for name in names):
-            columns, width, table = (
-                [header.index(spell(name)) for name in names],
-                len(row),
-                table[position + 1 :],
-            )
+            columns, width, table = ([header.index(spell(name)) for name in names], len(row), table[position + 1 :])
             break
     cells = []
     for number, row in table:

@@ -69,11 +69,7 @@ class Store:
             with locked(self._lock(path.stem), path.name):
                 if not path.exists():
                     started = time.perf_counter()
-                    provenance = {
-                        "config": artifact.settings,
-                        "parents": artifact.parents,
-                        "hash": artifact.hash,
-                    }
+                    provenance = {"config": artifact.settings, "parents": artifact.parents, "hash": artifact.hash}
                     with replacing(path) as partial:
                         artifact.build(partial, provenance)
                     for piece in self._pieces.pop(path, []):

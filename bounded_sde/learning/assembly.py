@@ -28,10 +28,7 @@ def assemble(data: Dataset, exit_part: Mapping[str, Any], generator_parts: Mappi
     tracks = data.tracks
     firsts = tracks.state[tracks.first_row]
     ends = np.array([[column.min(), column.max()] for column in tracks.state.T], dtype=float).T
-    context_ends = [
-        *data.case.vary.values(),
-        *([(tracks.start_time.min(), tracks.end_time)] if data.timed else []),
-    ]
+    context_ends = [*data.case.vary.values(), *([(tracks.start_time.min(), tracks.end_time)] if data.timed else [])]
     whole_range = np.hstack([ends, np.reshape(context_ends, (-1, 2)).T])
     tree = {
         "case": data.case.portable(),

@@ -1,7 +1,7 @@
 """Tracks, split and scaled for learning, and the windows that are drawn from them."""
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -67,14 +67,9 @@ class Dataset:
         self._state = torch.from_numpy(tracks.state).to(device)
         self._first_row, self._length, self._start_time, self._params, self.exit_wall = (
             torch.from_numpy(values).to(device)
-            for values in (
-                tracks.first_row,
-                tracks.length,
-                tracks.start_time,
-                tracks.params,
-                tracks.exit_wall,
-            )
+            for values in (tracks.first_row, tracks.length, tracks.start_time, tracks.params, tracks.exit_wall)
         )
+        self._counts = lru_cache(maxsize=1)(self._count_by_run)  # training draws from one set again and again
         if self.count(1, TRAIN) < MIN_PAIRS or self.count(1, VALIDATION) < 1:
             raise BsdeError(
                 f"too few pairs to learn from: {self.count(1, TRAIN):,} for training, where {MIN_PAIRS} are "
@@ -98,7 +93,7 @@ class Dataset:
         self.encoding = self._encode(survey, learn)
         self._keep: dict[int | None, Tensor] = {}
 
-    def _counts(self, lag: int | None, part: int) -> Tensor:
+    def _count_by_run(self, lag: int | None, part: int) -> Tensor:
         """How many windows of each run have `lag` observations ahead.
 
         A lag of 0 asks for those whose next interval has a known outcome, and None for those that end in
@@ -156,10 +151,7 @@ class Dataset:
 
     def spreads(self, state: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         """The spread of each row of `values` within cells: overall, [row, 1], and relative to that, [row, cell]."""
-        cell, rows = (
-            self.cell(state).cpu().numpy(),
-            values.cpu().double().numpy(),
-        )  # CUDA sums in no fixed order
+        cell, rows = (self.cell(state).cpu().numpy(), values.cpu().double().numpy())  # CUDA sums in no fixed order
         population = np.bincount(cell, minlength=CELLS)
         means = np.array([np.bincount(cell, row, CELLS) for row in rows]) / np.maximum(population, 1)
         squares = np.array([np.bincount(cell, row**2, CELLS) for row in rows - means[:, cell]])

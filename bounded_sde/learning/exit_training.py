@@ -84,7 +84,4 @@ def train_exit(data: Dataset, settings: Mapping[str, Any]) -> dict[str, Any]:
     rates = (leaves.sum(1) + 0.01) / (at_risk.sum(1).repeat_interleave(data.outlets) + 1)
     network.layers[-1][:, -1] = rates.log()
     curve = fit(network, loss, draw, lambda: loss(held_out, False), steps, batch, settings, stream, "exit network")
-    return {
-        "network": ExitNetwork(network, data.edges, data.outlets).tree,
-        "curves": {"exit": np.asarray(curve)},
-    }
+    return {"network": ExitNetwork(network, data.edges, data.outlets).tree, "curves": {"exit": np.asarray(curve)}}

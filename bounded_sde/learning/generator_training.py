@@ -35,11 +35,7 @@ def train_generator(task: Task, labels: Mapping[str, np.ndarray], settings: Mapp
     )
     inputs = task.inputs(Examples(x, context, conditions, y))
     scale = y.square().mean(1, keepdim=True).sqrt()  # 0 for a coordinate that never moves
-    widths = [
-        len(inputs) + len(z),
-        *hidden,
-        Generator.outputs(len(z), settings["gain"], branching=task.lag != 1),
-    ]
+    widths = [len(inputs) + len(z), *hidden, Generator.outputs(len(z), settings["gain"], branching=task.lag != 1)]
     generator = Generator(Network.random(widths, settings["activation"], stream), scale, task.cushions)
     curves = {f"labels {task.name}": _regress(generator, [inputs, z, y], settings, stream, picks, task.title)}
     if steps:

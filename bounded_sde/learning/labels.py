@@ -37,10 +37,7 @@ def label_points(
     if scale.shape not in ((), targets.shape[1:]):
         raise BsdeError(f"label.scale: expected one number, or one for each of {targets.shape[1]} coordinates")
     tree = KDTree(
-        _wrapped(points, periods),
-        leafsize=64,
-        balanced_tree=False,
-        boxsize=periods if periods.any() else None,
+        _wrapped(points, periods), leafsize=64, balanced_tree=False, boxsize=periods if periods.any() else None
     )
     places, origins, lengths = (
         torch.from_numpy(a).to(targets.device, torch.float32) for a in (points, anchors, periods)

@@ -63,11 +63,7 @@ def group_frame(start: Tensor, target: Tensor, weight: Tensor, size: int) -> lis
     offset = start - start.mean(2, keepdim=True)
     offset = offset * ((target + offset).var(2, keepdim=True) < target.var(2, keepdim=True))
     offset, weight = offset - target.mean(2, keepdim=True), weight.mean(2, keepdim=True).expand_as(target)
-    return [
-        offset.flatten(1),
-        weight.flatten(1),
-        ((target + offset) * weight).float().sort(2).values.flatten(1),
-    ]
+    return [offset.flatten(1), weight.flatten(1), ((target + offset) * weight).float().sort(2).values.flatten(1)]
 
 
 def group_distance(values: Tensor, chances: Tensor, frame: Sequence[Tensor], size: int) -> Tensor:

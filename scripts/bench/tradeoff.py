@@ -23,10 +23,7 @@ def runaway_error(sampler: Sampler) -> float:
     """Survival within 0.2 points, and n_RE within 1 % or 0.02 points, at t = 30."""
     errors = []
     for temperature, table in REFERENCES["runaway"]["T0"].items():
-        paths, truth = (
-            sampler.sample(sampler.starts({"maxwellian": int(temperature)}, 10**6), [30]),
-            table["30"],
-        )
+        paths, truth = (sampler.sample(sampler.starts({"maxwellian": int(temperature)}, 10**6), [30]), table["30"])
         count = (paths.state[:, 0, 0] > 1.75).mean()
         errors += [
             (paths.survival()[0] - truth["survival"]) / 0.002,
@@ -66,19 +63,10 @@ def measure(out: Path) -> Iterator[dict[str, Any]]:
             goal = max(points[0][1], 1) if name == "runaway" else 1
             rivals = [(dt, time) for dt, (time, size) in zip(steps, points[1:], strict=True) if size <= goal]
             dt, time = rivals[0] if rivals else (steps[-1], points[-1][0])
-            yield {
-                "case": name,
-                "rival_dt": dt,
-                "rival_is_accurate": bool(rivals),
-                "ratio": time / points[0][0],
-            }
+            yield {"case": name, "rival_dt": dt, "rival_is_accurate": bool(rivals), "ratio": time / points[0][0]}
             panel.loglog(*zip(*points[1:], strict=True), "o-", color=REFERENCE)
             panel.loglog(*points[0], "*", color=MODEL, ms=13)
             panel.axhline(1, color="grey", ls=":", lw=1)
             panel.margins(0.22, 0.12)
-            panel.set(
-                xlabel=f"seconds for {TIMED_PATHS:,} paths to t = {end}",
-                ylabel="error / tolerance",
-                title=name,
-            )
+            panel.set(xlabel=f"seconds for {TIMED_PATHS:,} paths to t = {end}", ylabel="error / tolerance", title=name)
         figure.savefig(out / "tradeoff.png")

@@ -75,11 +75,7 @@ def fig02(studio: Studio) -> Section:
         paths = sampler.sample(np.ones((500, 1)), np.arange(61) * 0.05)
         for left, colour, label in ((False, REFERENCE, "confined"), (True, MODEL, "escaped")):
             bottom.plot(
-                paths.times,
-                paths.state[(paths.exit_wall >= 0) == left, :, 0].T,
-                color=colour,
-                lw=0.3,
-                alpha=0.4,
+                paths.times, paths.state[(paths.exit_wall >= 0) == left, :, 0].T, color=colour, lw=0.3, alpha=0.4
             )
             bottom.plot([], [], color=colour, label=label)
         bottom.set(xlabel="$t$", ylim=(0, 6))

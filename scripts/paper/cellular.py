@@ -26,10 +26,7 @@ def fig03(studio: Studio) -> Section:
             left = [
                 simulator.sample(row.repeat(samples, 0), [0.05], seed).exit_wall >= 0 for seed, row in enumerate(rows)
             ]
-            chance, title = (
-                np.concatenate(left).reshape(-1, samples).mean(1),
-                f"Monte Carlo, $n_x$ = {across}",
-            )
+            chance, title = (np.concatenate(left).reshape(-1, samples).mean(1), f"Monte Carlo, $n_x$ = {across}")
         else:
             chance, title = model.exit_probability(x), "exit network"
         filled = panel.contourf(*grid, chance.reshape(across, across), np.linspace(0, 1, 21), cmap="viridis")

@@ -46,10 +46,7 @@ def fig07(studio: Studio) -> Section:
                 left = simulator.sample(x, [0.2], line).exit_wall >= 0 if simulated else model.exit_probability(x)
                 lines.append(left.reshape(across, samples).mean(1))
             filled = panel.contourf(*grid, np.array(lines), np.linspace(0, 1, 21), cmap="viridis")
-            panel.set(
-                xlabel=LABELS[across_axis],
-                title=f"Monte Carlo, $n$ = {across}" if simulated else "exit network",
-            )
+            panel.set(xlabel=LABELS[across_axis], title=f"Monte Carlo, $n$ = {across}" if simulated else "exit network")
         row[0].set(ylabel=LABELS[up_axis])
     figure.colorbar(
         filled, ax=axes, label=r"$P_\mathrm{exit}$ in $\Delta t = 0.2$", ticks=np.linspace(0, 1, 6), aspect=35
@@ -75,12 +72,7 @@ def fig08(studio: Studio) -> Section:
                     density, edges = np.histogram(x[:, axis], 40, LIMITS[axis], density=True)
                     density[density == 0] = np.nan
                     panel.plot(
-                        (edges[1:] + edges[:-1]) / 2,
-                        density,
-                        line,
-                        color=colour,
-                        lw=1.2,
-                        label=f"{name}, $t$ = {time}",
+                        (edges[1:] + edges[:-1]) / 2, density, line, color=colour, lw=1.2, label=f"{name}, $t$ = {time}"
                     )
                 panel.set(
                     xlabel=LABELS[axis],
@@ -117,11 +109,7 @@ def fig10(studio: Studio) -> Section:
     ):
         for colour, column in zip(COLOURS, (0, 3), strict=False):
             left.plot(
-                temperatures,
-                counts[:, method, column],
-                color=colour,
-                label=f"{name}, $t$ = {TIMES[column]}",
-                **style,
+                temperatures, counts[:, method, column], color=colour, label=f"{name}, $t$ = {TIMES[column]}", **style
             )
         for colour, temperature in zip(COLOURS[2:], (4, 10), strict=False):
             right.plot(

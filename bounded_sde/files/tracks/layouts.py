@@ -57,10 +57,7 @@ def find_layout(header: Sequence[str], settings: Settings) -> Layout:
 
 
 def build_table(
-    layout: Layout,
-    data: Mapping[int, pa.ChunkedArray],
-    settings: Settings,
-    time_attributes: Mapping[str, str],
+    layout: Layout, data: Mapping[int, pa.ChunkedArray], settings: Settings, time_attributes: Mapping[str, str]
 ) -> Table:
     columns = {}
     for role, (first, *others) in layout.roles.items():

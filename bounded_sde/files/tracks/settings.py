@@ -9,18 +9,7 @@ from bounded_sde.files.tracks.table import OWN_FORMAT
 
 KEY = "case.data"
 OPTIONAL = ["track", "time", "exit", "format", "tolerance", "decimal", "date_format", "duplicates", "species"]
-FORMATS = [
-    "table",
-    "trackpy",
-    "trackmate",
-    "saspt",
-    "parcels",
-    "cf",
-    "opendrift",
-    "korc",
-    "numpy",
-    OWN_FORMAT,
-]
+FORMATS = ["table", "trackpy", "trackmate", "saspt", "parcels", "cf", "opendrift", "korc", "numpy", OWN_FORMAT]
 EXIT_CHOICES = "outside, track_end, none, or {column: NAME, values: [...]}"
 ROUNDING = 1e-3  # the share of dt_obs by which a step may be off when no tolerance is stated
 

@@ -68,10 +68,7 @@ def _parse(
             arrow_csv.ReadOptions(skip_rows=skip, column_names=list(map(str, range(len(layout.header))))),
             arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=judge),
             arrow_csv.ConvertOptions(
-                include_columns=list(wanted),
-                column_types=wanted,
-                null_values=BLANKS,
-                strings_can_be_null=True,
+                include_columns=list(wanted), column_types=wanted, null_values=BLANKS, strings_can_be_null=True
             ),
         )
     except pa.ArrowInvalid:
