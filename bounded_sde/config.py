@@ -26,6 +26,7 @@ WHOLE_NUMBERS = {
     **{f"{net}.{key}": (1, 10**9) for net in _NETWORKS for key in ("epochs", "batch")},
     **{f"exit.{key}": (1, 10**9) for key in ("steps", "pairs")},
     **{f"generator.{key}": (1, 10**9) for key in ("label_steps", "label_batch")},
+    "generator.branches": (1, 16),
     "generator.steps": (0, 10**9),
 }
 AUTOMATIC = [

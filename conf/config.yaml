@@ -51,6 +51,7 @@ generator:
   hidden: [47, 47, 47]
   activation: hardswish
   gain: true
+  branches: 2
   optimiser: soap
   rate: 0.01
   weight_decay: 0

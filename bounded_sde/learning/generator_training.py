@@ -16,7 +16,6 @@ from bounded_sde.sampling.networks import Generator, Network
 from bounded_sde.sampling.rollout import take
 
 GROUP = 128
-GROUP_WEIGHT = 8
 SHARPNESS = 16  # of the choice between branches on labels
 HELD_OUT = 32_768
 
@@ -35,7 +34,11 @@ def train_generator(task: Task, labels: Mapping[str, np.ndarray], settings: Mapp
     )
     inputs = task.inputs(Examples(x, context, conditions, y))
     scale = y.square().mean(1, keepdim=True).sqrt()  # 0 for a coordinate that never moves
-    widths = [len(inputs) + len(z), *hidden, Generator.outputs(len(z), settings["gain"], branching=task.lag != 1)]
+    widths = [
+        len(inputs) + len(z),
+        *hidden,
+        Generator.outputs(len(z), settings["gain"], 1 if task.lag == 1 else settings["branches"]),
+    ]
     generator = Generator(Network.random(widths, settings["activation"], stream), scale, task.cushions)
     curves = {f"labels {task.name}": _regress(generator, [inputs, z, y], settings, stream, picks, task.title)}
     if steps:
@@ -59,7 +62,7 @@ def _regress(
         inputs, z, y = batch
         values, chances = generator.branches(z, inputs)
         errors = ((values - y[:, None]) * per_scale[:, None]).square().sum(0).float()
-        # With two branches this is a soft minimum, so that each takes the labels that it fits better.
+        # With several branches this is a soft minimum, so that each takes the labels that it fits better.
         return -((chances + 1e-6).log() - SHARPNESS * errors).logsumexp(0) / SHARPNESS
 
     def draw(size: int) -> Batch:
@@ -84,10 +87,12 @@ def _tune(
     data = task.data
     size = min(GROUP, max(batch // 8, 2))
     batch = max(batch // size, 1) * size
+    # Single steps are taken many times over, so their local drift counts for more, and their shape for less.
+    levelling, group_weight = (0.5, 2) if task.lag == 1 else (0.25, 8)
     survey = task.examples(data.draw(task.lag, TRAIN, SURVEY, picks), picks)
     # Weights that depend on the start alone keep the score proper, and stop wide cells from drowning narrow ones.
     overall, relative = data.spreads(survey.state, survey.target)
-    weights = (relative.clamp(min=0.1) ** (-0.5 if task.lag == 1 else -0.25) / overall).nan_to_num(posinf=0)
+    weights = (relative.clamp(min=0.1) ** -levelling / overall).nan_to_num(posinf=0)
 
     def grouped(windows: Windows) -> Batch:
         examples = task.examples(windows, picks)
@@ -106,7 +111,7 @@ def _tune(
         values = task.landing(state.repeat(1, copies), conditions.repeat(1, copies), values.flatten(1)).view_as(values)
         values, chances = values.unflatten(2, (2, -1)), steepened(chances).unflatten(1, (2, -1))
         score = energy_score(values, chances, target, weight, task.periods)
-        return score + GROUP_WEIGHT * group_distance(values, chances, frame, size) if score.requires_grad else score
+        return score + group_weight * group_distance(values, chances, frame, size) if score.requires_grad else score
 
     def draw(count: int, part: int = TRAIN) -> Batch:
         return grouped(data.draw_balanced(task.lag, part, count, picks))

@@ -31,7 +31,9 @@ def energy_score(values: Tensor, chances: Tensor, target: Tensor, weight: Tensor
             gaps = torch.stack(
                 [row - p * (row / p).round() if p else row for row, p in zip(gaps, periods, strict=True)]
             )
-        return ((gaps * weight[:, None, None]).float().square().sum(0) + 1e-12).sqrt()
+        gaps = (gaps * weight[:, None, None]).float()
+        # The joint distance ties the coordinates together; the separate ones sharpen each marginal.
+        return (gaps.square().sum(0) + 1e-12).sqrt() + gaps.abs().sum(0)
 
     (one, other), (chance, other_chance) = values.unbind(2), chances.unbind(1)
     attraction = distance(values - target[:, None, None]) * chances
@@ -41,7 +43,7 @@ def energy_score(values: Tensor, chances: Tensor, target: Tensor, weight: Tensor
 
 def group_order(points: Tensor, size: int, stream: np.random.Generator) -> Tensor:
     """An order of `points`, [axis, point], in which each run of `size` is close together; the runs are shuffled."""
-    bits = max(12 // len(points), 1)
+    bits = max(18 // len(points), 1)
     low, high = points.aminmax(dim=1, keepdim=True)
     shift = torch.from_numpy(stream.random((len(points), 1))).to(points)
     cells = (((points - low) / (high - low)).nan_to_num() * (2**bits - 1) + shift).int()

@@ -83,7 +83,7 @@ class Generator:
 
     A plain generator's outputs are the displacement. Otherwise they are a shift and a gain, for
     shift + gain * noise, so that a Gaussian whose width depends on the state costs next to nothing. A
-    branching one has two of those and the log odds of taking the second: a smooth map of the noise alone
+    branching one has several of those, and their log odds against the first: a smooth map of the noise alone
     would leave stray mass between two modes.
     """
 
@@ -92,31 +92,36 @@ class Generator:
     cushions: np.ndarray  # see cushions.py
 
     @staticmethod
-    def outputs(size: int, gain: bool, branching: bool) -> int:
-        return size if not gain else 4 * size + 1 if branching else 2 * size
+    def outputs(size: int, gain: bool, branches: int) -> int:
+        return branches * (2 * size + 1) - 1 if gain else size
 
     def branches(self, noise: Tensor, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Displacements [output, branch, particle], and the chance of each branch, [branch, particle]."""
         outputs, size = self.network(*inputs, noise), len(noise)
+        count = (len(outputs) + 1) // (2 * size + 1)
         if len(outputs) == size:
             values = outputs[:, None]
         else:
-            shift, gain = outputs[: len(outputs) // 2 * 2].view(2, size, -1, noise.shape[1])
+            shift, gain = outputs[: 2 * size * count].view(2, size, count, -1)
             values = torch.addcmul(shift, gain, noise[:, None])
-        if values.shape[1] == 1:
-            return values * self.scale[:, None], torch.ones_like(noise[:1])
-        second = (3 * outputs[-1]).sigmoid()
-        return values * self.scale[:, None], torch.stack([1 - second, second])
+        chances = torch.ones_like(noise[:1])
+        if count > 1:
+            odds = torch.cat([chances, (3 * outputs[1 - count :]).clamp(-30, 30).exp()])
+            chances = odds / odds.sum(0)
+        return values * self.scale[:, None], chances
 
     def noise(self, count: int, stream: torch.Generator) -> Tensor:
         return torch.randn(len(self.scale), count, generator=stream, device=stream.device)
 
     def sample(self, stream: torch.Generator, *inputs: Tensor) -> Tensor:
         values, chances = self.branches(self.noise(inputs[0].shape[1], stream), *inputs)
-        if len(chances) == 1:
-            return values[:, 0]
-        second = torch.rand(chances.shape[1], generator=stream, device=stream.device).lt_(chances[1])
-        return values[:, 0].lerp(values[:, 1], second.to(values))
+        chosen = values[:, 0]
+        if len(chances) > 1:
+            draw = torch.rand(chances.shape[1], generator=stream, device=stream.device)
+            for branch in range(1, len(chances)):
+                draw = draw - chances[branch - 1]
+                chosen = chosen.lerp(values[:, branch], draw.sign().clamp_(min=0).to(values))
+        return chosen
 
     @property
     def tree(self) -> dict[str, Any]:
