@@ -87,4 +87,4 @@ def group_distance(values: Tensor, chances: Tensor, frame: Sequence[Tensor], siz
     # That paired each draw with itself. Pairing it with its twin instead removes the bias.
     pairs = (values[:, :, None, :, None] - values[:, None, :, None]).abs().sum(0)
     pairs = (pairs * chances[:, None, :, None] * chances[None, :, None]).sum((0, 1)).mean(-1)
-    return distance + (2 * pairs.trace() - pairs.sum()) / (4 * size)
+    return distance + (2 * pairs.diagonal().sum() - pairs.sum()) / (4 * size)
