@@ -53,9 +53,9 @@ generator:
   gain: true
   branches: 2
   optimiser: soap
-  rate: 0.01
+  rate: 0.004
   weight_decay: 0
-  label_steps: 500
+  label_steps: 1500
   label_batch: 2048
   steps: 4000
   epochs: 30

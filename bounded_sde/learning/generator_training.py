@@ -91,26 +91,28 @@ def _tune(
     levelling, group_weight = (0.5, 2) if task.lag == 1 else (0.25, 8)
     survey = task.examples(data.draw(task.lag, TRAIN, SURVEY, picks), picks)
     # Weights that depend on the start alone keep the score proper, and stop wide cells from drowning narrow ones.
-    overall, relative = data.spreads(survey.state, survey.target)
+    overall, relative = data.spreads(survey.state, task.scored(survey.state, survey.target))
     weights = (relative.clamp(min=0.1) ** -levelling / overall).nan_to_num(posinf=0)
 
     def grouped(windows: Windows) -> Batch:
         examples = task.examples(windows, picks)
         order = group_order(torch.cat([windows.points, examples.conditions]), size, picks)
         examples = Examples(*(take(rows, order) for rows in vars(examples).values()))
-        start = torch.zeros_like(examples.target)
+        target = task.scored(examples.state, examples.target)
+        start = torch.zeros_like(target)
         start[: len(examples.state)] = examples.state
         weight = take(weights, data.cell(examples.state))
-        frame = group_frame(start, examples.target, weight, size)
-        return [task.inputs(examples), examples.state, examples.conditions, examples.target, weight, *frame]
+        frame = group_frame(start, target, weight, size)
+        return [task.inputs(examples), examples.state, examples.conditions, target, weight, *frame]
 
     def loss(batch: Batch, noise: torch.Generator = stream) -> Tensor:
         inputs, state, conditions, target, weight, *frame = batch
         values, chances = generator.branches(generator.noise(2 * inputs.shape[1], noise), inputs.repeat(1, 2))
         copies = 2 * len(chances)
-        values = task.landing(state.repeat(1, copies), conditions.repeat(1, copies), values.flatten(1)).view_as(values)
-        values, chances = values.unflatten(2, (2, -1)), steepened(chances).unflatten(1, (2, -1))
-        score = energy_score(values, chances, target, weight, task.periods)
+        state, conditions = state.repeat(1, copies), conditions.repeat(1, copies)
+        values = task.scored(state, task.landing(state, conditions, values.flatten(1)))
+        values, chances = values.view(len(target), len(chances), 2, -1), steepened(chances).unflatten(1, (2, -1))
+        score = energy_score(values, chances, target, weight, [*task.periods, 0][: len(target)])
         return score + group_weight * group_distance(values, chances, frame, size) if score.requires_grad else score
 
     def draw(count: int, part: int = TRAIN) -> Batch:

@@ -54,6 +54,10 @@ class Task(ABC):
     def inputs(self, examples: Examples) -> Tensor:
         return torch.cat([self.data.encoding.features(examples.state, examples.context), examples.conditions])
 
+    def scored(self, state: Tensor, output: Tensor) -> Tensor:
+        """What tuning compares of a target or a landing."""
+        return output
+
     def _displacements(self, windows: Windows, stream: np.random.Generator) -> Tensor:
         return self.data.encoding.displacement(stretched(self.ends(windows), self.cushions, stream), windows.state)
 
@@ -78,6 +82,15 @@ class Moves(Task):
     def landing(self, state: Tensor, conditions: Tensor, output: Tensor) -> Tensor:
         moved = self.data.encoding.displace(state, output)
         return self._landed(state, moved, self.domain.fold(moved, state, survivors=self.data.variant == "hybrid"))
+
+    def scored(self, state: Tensor, output: Tensor) -> Tensor:
+        """Also its nearness to absorbing walls: the next jump's exits hang on a layer too thin to show otherwise."""
+        reach, faces = self.data.encoding.reach, self.domain.faces("absorb")
+        if reach is None or not faces or self.data.variant != "hybrid":
+            return output
+        end = self.data.encoding.displace(state, output)
+        nearness = [1 / (1 + self.domain.contact(end, face).distance.abs() / float(reach[face])) for face in faces]
+        return torch.cat([output, sum(nearness[1:], nearness[0])[None]])
 
 
 class Exits(Task):

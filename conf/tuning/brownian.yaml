@@ -1,4 +1,3 @@
 # @package _global_
-# One coordinate needs only small networks.
-exit: {hidden: [31, 31]}
-generator: {hidden: [31, 31], steps: 2000}
+# One coordinate needs only small generators.
+generator: {hidden: [31, 31], steps: 2500}
