@@ -15,7 +15,7 @@ def reference():
 @pytest.fixture(scope="session")
 def brownian_model():
     """Small, yet good to about a point."""
-    settings = {"simulate.paths": 60_000, "exit.steps": 800, "generator.steps": 400}
+    settings = {"simulate.paths": 200_000, "exit.steps": 1500, "generator.steps": 400}
     return bs.train("brownian", "quick", settings=settings)
 
 

@@ -78,7 +78,7 @@ def test_statistics_match_scipy():
 def test_the_surrogate_follows_the_series(brownian_model, start):
     paths = brownian_model.sample(np.full((100_000, 1), start), [3])
     grid = np.arange(1, 61) * 0.05
-    # The bias is that of 60,000 training paths, of which a few thousand start near each point.
+    # The bias is that of 200,000 training paths, of which about ten thousand start near each point.
     assert_share(
         (paths.exit_time[:, None] > grid).mean(0), interval_survival(np.array([start]), grid, 6)[0], len(paths), 0.015
     )

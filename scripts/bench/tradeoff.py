@@ -42,8 +42,8 @@ def cellular_error(sampler: Sampler) -> float:
 
 
 CASES: dict[str, tuple[Callable[[Sampler], float], float, list[float]]] = {
-    "runaway": (runaway_error, 30, [0.2, 0.1, 0.05, 0.025]),
-    "cellular": (cellular_error, 1, [0.0125, 0.00625, 0.003125, 0.0025]),
+    "runaway": (runaway_error, 30, [0.1, 0.05, 0.025]),
+    "cellular": (cellular_error, 1, [0.01, 0.005, 0.0025]),
 }
 
 
