@@ -18,9 +18,11 @@ RESULTS = ["trajectories.h5", "labels.h5", "exit.h5", "generator.h5", "model.h5"
 
 
 def start(*arguments, cwd):
-    return subprocess.Popen(
-        [*COMMAND, *arguments], cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-    )
+    def hear_ctrl_c():  # a shell's background jobs inherit a deafness to it
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    return subprocess.Popen([*COMMAND, *arguments], cwd=cwd, text=True, preexec_fn=hear_ctrl_c, **pipes)
 
 
 def assert_one_line(result, message):
