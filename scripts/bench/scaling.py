@@ -1,6 +1,5 @@
 """Whole commands and Python calls on the runaway case at several sizes, start-up included."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -23,17 +22,19 @@ for _ in range(2):
 """
 
 
+# A child's peak memory starts at its parent's, so a small process stands in between.
+WATCHER = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, "-m", "bounded_sde", *sys.argv[1:]], capture_output=True, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
+
 def command(*arguments: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()
-        quiet = subprocess.DEVNULL
-        child = subprocess.Popen(
-            [sys.executable, "-m", "bounded_sde", *arguments], cwd=folder, stdout=quiet, stderr=quiet
-        )
-        _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            raise RuntimeError(f"bsde {' '.join(arguments)} failed")
-        return {"seconds": time.perf_counter() - started, "peak_MB": usage.ru_maxrss / 1024}
+        peak = subprocess.check_output([sys.executable, "-c", WATCHER, *arguments], cwd=folder)
+        return {"seconds": time.perf_counter() - started, "peak_MB": float(peak)}
 
 
 def measure(out: Path) -> Iterator[dict[str, Any]]:
