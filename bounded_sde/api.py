@@ -19,7 +19,6 @@ from bounded_sde.learning.exit_training import train_exit
 from bounded_sde.learning.generator_training import train_generator
 from bounded_sde.learning.labels import make_labels
 from bounded_sde.learning.tasks import tasks_of
-from bounded_sde.learning.time_dependence import needs_time
 from bounded_sde.loading import CaseSource, load_case
 from bounded_sde.sampling.batches import stream_blocks, training_job, training_law
 from bounded_sde.sampling.pilot import check_time_step
@@ -49,11 +48,10 @@ def train(
         if config["simulate"]["check_dt"]:
             check_time_step(simulator)
         blocks = stream_blocks(simulator, job, training_law(simulator), None)
-        tracks, timed = tracks_from_paths(blocks, job.paths * len(job.steps)), "t" in simulator.context_names
+        tracks = tracks_from_paths(blocks, job.paths * len(job.steps))
     else:
         tracks, _ = import_tracks(problem)
-        timed = needs_time(problem, tracks)
-    data = Dataset(problem, tracks, timed, config["learn"], seed, pick_device(device))
+    data = Dataset(problem, tracks, config["learn"], seed, pick_device(device))
     generators = {
         task.name: train_generator(task, make_labels(task, config["label"]), config["generator"])
         for task in tasks_of(data)

@@ -26,7 +26,7 @@ WHOLE_NUMBERS = {
     **{f"{net}.{key}": (1, 10**9) for net in _NETWORKS for key in ("epochs", "batch")},
     **{f"exit.{key}": (1, 10**9) for key in ("steps", "pairs")},
     **{f"generator.{key}": (1, 10**9) for key in ("label_steps", "label_batch")},
-    "generator.branches": (1, 16),
+    "generator.branches": (0, 32),
     "generator.steps": (0, 10**9),
 }
 AUTOMATIC = [
@@ -44,7 +44,7 @@ CHOICES = {
     **{f"{net}.optimiser": ("soap", "adam") for net in _NETWORKS},
     **{f"{net}.activation": ("hardswish", "leaky_relu", "tanh") for net in _NETWORKS},
 }
-SWITCHES = ["simulate.check_dt", "learn.wall_features", "generator.gain", "generate.extrapolate", "evaluate.strict"]
+SWITCHES = ["simulate.check_dt", "learn.wall_features", "generate.extrapolate", "evaluate.strict"]
 FRACTIONS = [
     "exit.dropout",
     "learn.bin_growth",

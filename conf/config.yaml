@@ -27,12 +27,12 @@ learn:
   chart: null
 
 label:
-  anchors: 4096
+  anchors: 2048
   draws: 16
   neighbours: null
   pool: 1000000
   solver: angle
-  steps: 8
+  steps: 5
   scale: null
 
 exit:
@@ -48,18 +48,17 @@ exit:
   pairs: null
 
 generator:
-  hidden: [47, 47, 47]
+  hidden: [31, 31, 31]
   activation: hardswish
-  gain: true
-  branches: 2
+  branches: 5
   optimiser: soap
-  rate: 0.004
+  rate: 0.01
   weight_decay: 0
-  label_steps: 1500
-  label_batch: 2048
-  steps: 4000
+  label_steps: 300
+  label_batch: 1024
+  steps: 2500
   epochs: 30
-  batch: 2048
+  batch: 4096
   step_hidden: []
   exit_hidden: []
 

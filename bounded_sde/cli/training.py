@@ -25,7 +25,6 @@ from bounded_sde.learning.exit_training import train_exit
 from bounded_sde.learning.generator_training import train_generator
 from bounded_sde.learning.labels import make_labels
 from bounded_sde.learning.tasks import Task, tasks_of
-from bounded_sde.learning.time_dependence import needs_time
 from bounded_sde.sampling.batches import training_job, training_law
 from bounded_sde.sampling.pilot import check_time_step
 from bounded_sde.sampling.rollout import Job
@@ -105,8 +104,7 @@ class Training:
 
     @cached_property
     def dataset(self) -> Dataset:
-        timed = "t" in self.simulator.context_names if self.case.data is None else needs_time(self.case, self.tracks)
-        return Dataset(self.case, self.tracks, timed, self.config["learn"], self.config["seed"], self.device)
+        return Dataset(self.case, self.tracks, self.config["learn"], self.config["seed"], self.device)
 
     def forget_data(self) -> None:
         """Free the training paths, which are most of a run's memory."""

@@ -78,6 +78,10 @@ class Case:
         """The work of simulating one observation of one path, in coordinate steps."""
         return self.substeps * len(self.names) * self.domain.cost
 
+    def draw_params(self, count: int, stream: np.random.Generator) -> dict[str, np.ndarray]:
+        """Each varied parameter, drawn evenly from its range."""
+        return {name: stream.uniform(*ends, count) for name, ends in self.vary.items()}
+
     def changed(self, **changes: Any) -> "Case":
         return Case({**self.spec, **changes})
 

@@ -46,7 +46,7 @@ def probes(simulator: Simulator, count: int, seed: int) -> list[Probe]:
     for index, spec in enumerate(check_list(specs, "case.checks.starts", of="starts")):
         x0 = simulator.law(spec, "case.checks.starts")(count, stream)
         # The first probe spans the parameters' ranges, and each other tries one value of them.
-        values = {name: stream.uniform(*ends, 1 if index else count) for name, ends in case.vary.items()}
+        values = case.draw_params(1 if index else count, stream)
         label = case.describe(x0[0], 4) if isinstance(spec, list) else _label(spec)
         label += "".join(f", {name}={value[0]:.3g}" for name, value in values.items() if index)
         result.append(Probe(label, x0, {name: np.resize(value, count) for name, value in values.items()}))
@@ -201,7 +201,7 @@ class _Comparison:
 
     def one_step_exits(self, count: int) -> None:
         x0 = training_law(self.simulator)(count, self.seeds)
-        params = {name: self.seeds.uniform(*ends, count) for name, ends in self.case.vary.items()}
+        params = self.case.draw_params(count, self.seeds)
         left = self.sample(self.simulator, Probe("", x0, params), [self.case.dt_obs]).exit_wall >= 0
         predicted = self.model.exit_probability(x0, params=params)
         self.plots |= exit_plots(x0, predicted, left)

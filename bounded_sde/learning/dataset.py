@@ -14,10 +14,13 @@ from bounded_sde.core.streams import numpy_stream
 from bounded_sde.core.tracks import Tracks
 from bounded_sde.errors import BsdeError
 from bounded_sde.learning.schedule import choose_lags, time_bins
+from bounded_sde.learning.time_dependence import needs_time
+from bounded_sde.sampling.cushions import travel_near
 from bounded_sde.sampling.encoding import Chart, Encoding
 from bounded_sde.sampling.rollout import precision_for, take
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
+FIRST = -1  # in place of a lag
 MIN_PAIRS = 200
 CELLS = 4096
 SURVEY = 400_000  # windows that scales and densities are estimated from
@@ -58,9 +61,10 @@ def split_tracks(tracks: Tracks, seed: int, with_test: bool) -> np.ndarray:
 
 
 class Dataset:
-    def __init__(self, case: Case, tracks: Tracks, timed: bool, learn: dict[str, Any], seed: int, device: torch.device):
+    def __init__(self, case: Case, tracks: Tracks, learn: dict[str, Any], seed: int, device: torch.device):
         self.variant = learn["variant"]
-        self.case, self.seed, self.device, self.timed = case, seed, device, timed
+        self.case, self.seed, self.device = case, seed, device
+        self.timed = timed = needs_time(case, tracks)
         self.tracks = tracks = _as_variant(tracks, self.variant, case)
         self.context_names = (*case.vary, *(["t"] if timed else []))
         self.part = split_tracks(tracks, seed, with_test=case.data is not None)
@@ -69,7 +73,7 @@ class Dataset:
             torch.from_numpy(values).to(device)
             for values in (tracks.first_row, tracks.length, tracks.start_time, tracks.params, tracks.exit_wall)
         )
-        self._counts = lru_cache(maxsize=1)(self._count_by_run)  # training draws from one set again and again
+        self._counts = lru_cache(maxsize=2)(self._count_by_run)  # training draws from the same sets again and again
         if self.count(1, TRAIN) < MIN_PAIRS or self.count(1, VALIDATION) < 1:
             raise BsdeError(
                 f"too few pairs to learn from: {self.count(1, TRAIN):,} for training, where {MIN_PAIRS} are "
@@ -90,20 +94,25 @@ class Dataset:
         self.dtype = self._state.dtype if case.data is None else precision_for(low, high)
         if timed and tracks.end_time > 1e4 * case.dt_obs:
             self.dtype = torch.float64
+        later = self.state_at(survey.row + 1)
+        faces = range(len(case.domain.kinds))
+        self.reach = np.array([travel_near(case.domain, face, survey.state, later) for face in faces])
         self.encoding = self._encode(survey, learn)
         self._keep: dict[int | None, Tensor] = {}
 
     def _count_by_run(self, lag: int | None, part: int) -> Tensor:
         """How many windows of each run have `lag` observations ahead.
 
-        A lag of 0 asks for those whose next interval has a known outcome, and None for those that end in
-        an exit within the longest lag.
+        A lag of 0 asks for those whose next interval has a known outcome, FIRST for each run's first such,
+        and None for those that end in an exit within the longest lag.
         """
         exited = self.exit_wall >= 0
         if lag is None:
             counts = self._length.clamp(max=self.lags[-1]) * exited
+        elif lag > 0:
+            counts = (self._length - lag).clamp(min=0)
         else:
-            counts = (self._length - lag).clamp(min=0) if lag else self._length - 1 + exited
+            counts = (self._length - 1 + exited).clamp(max=1 if lag == FIRST else None, min=0)
         return counts * torch.from_numpy(self.part == part).to(self.device)
 
     def count(self, lag: int | None, part: int) -> int:
@@ -141,7 +150,7 @@ class Dataset:
         if lag not in self._keep:
             survey = self.draw(lag, TRAIN, SURVEY, numpy_stream(self.seed, "density"))
             self._keep[lag] = _keep_chances(
-                torch.bincount(self.cell(survey.state), minlength=CELLS), self._divergence if lag else 1
+                torch.bincount(self.cell(survey.state), minlength=CELLS), self._divergence if lag and lag > 0 else 1
             )
         windows = self.draw(lag, part, int(count / KEPT_SHARE), stream)
         chances = self._keep[lag].index_select(0, self.cell(windows.state)).cumsum(0)
@@ -197,15 +206,7 @@ class Dataset:
         points = torch.cat([image, survey.context])
         center, scale = points.mean(1).cpu().numpy(), points.std(1).cpu().numpy()
         scale[scale == 0] = 1
-        if not learn["wall_features"]:
-            return Encoding(self.case, center, scale, None, chart)
-        domain, later = self.case.domain, self.state_at(survey.row + 1)
-        reach = []
-        for face in range(len(domain.kinds)):
-            before, after = (domain.contact(x, face).distance for x in (survey.state, later))
-            near = before <= before.quantile(0.3)
-            reach.append(max(float((after - before)[near].square().mean().sqrt()), 1e-3 * float(before.max()), 1e-30))
-        return Encoding(self.case, center, scale, np.array(reach), chart)
+        return Encoding(self.case, center, scale, self.reach if learn["wall_features"] else None, chart)
 
 
 def _keep_chances(population: Tensor, importance: Tensor | float) -> Tensor:

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from bounded_sde.core.streams import numpy_stream, torch_stream
-from bounded_sde.learning.dataset import SURVEY, TRAIN, VALIDATION, Dataset, Windows
+from bounded_sde.learning.dataset import FIRST, SURVEY, TRAIN, VALIDATION, Dataset, Windows
 from bounded_sde.learning.fitting import Batch, fit, size_for
 from bounded_sde.sampling.exits import ExitNetwork
 from bounded_sde.sampling.networks import Network
+
+START_EVERY = 3
 
 
 class Outcomes:
@@ -63,7 +65,13 @@ def train_exit(data: Dataset, settings: Mapping[str, Any]) -> dict[str, Any]:
 
     def draw(count: int) -> Batch:
         if fixed is None:
-            return examples(data.draw_balanced(0, TRAIN, count, picks))
+            windows = data.draw_balanced(0, TRAIN, count, picks)
+            if data.case.data is None and len(data.lags) > 1:
+                # Only a path's start sees the last bins, and starts are also where users' paths begin.
+                starts = data.draw_balanced(FIRST, TRAIN, -(-count // START_EVERY), picks)
+                for name, rows in vars(windows).items():
+                    rows[..., ::START_EVERY] = getattr(starts, name)
+            return examples(windows)
         chosen = torch.from_numpy(picks.integers(fixed[0].shape[1], size=count)).to(data.device)
         return [rows[:, chosen] for rows in fixed]
 
@@ -82,6 +90,6 @@ def train_exit(data: Dataset, settings: Mapping[str, Any]) -> dict[str, Any]:
     features, at_risk, leaves = draw(50_000)
     network = Network.random([len(features), *hidden, len(leaves)], settings["activation"], stream)
     rates = (leaves.sum(1) + 0.01) / (at_risk.sum(1).repeat_interleave(data.outlets) + 1)
-    network.layers[-1][:, -1] = rates.log()
-    curve = fit(network, loss, draw, lambda: loss(held_out, False), steps, batch, settings, stream, "exit network")
+    network.layers[-1][:, 0] = rates.log()
+    curve = fit([network], loss, draw, lambda: loss(held_out, False), steps, batch, settings, stream, "exit network")
     return {"network": ExitNetwork(network, data.edges, data.outlets).tree, "curves": {"exit": np.asarray(curve)}}

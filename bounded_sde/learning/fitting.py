@@ -22,7 +22,7 @@ AVERAGE_FROM = 0.65
 
 
 def fit(
-    network: Network,
+    networks: list[Network],
     loss: Callable[[Batch], Tensor],
     draw: Callable[[int], Batch],
     held_out: Callable[[], Tensor],
@@ -39,7 +39,8 @@ def fit(
     """
     keep_freed_memory()
     soap = settings["optimiser"] == "soap"
-    optimiser = Optimiser(network.layers, soap, settings["weight_decay"])
+    layers = [layer for network in networks for layer in network.layers]
+    optimiser = Optimiser(layers, soap, settings["weight_decay"])
     batches = max(min(POOL // batch, steps), 1)
     pool = draw(batches * batch)
     columns = torch.arange(batch, device=stream.device)
@@ -47,19 +48,19 @@ def fit(
 
     def step() -> None:
         value = loss([take(rows, columns) for rows in pool]).mean()
-        optimiser.step(torch.autograd.grad(value, network.layers))
+        optimiser.step(torch.autograd.grad(value, layers))
         running.add_(value.detach())
         columns.add_(batch).remainder_(batches * batch)
 
     def check() -> tuple[Tensor, list[Tensor]]:
         with torch.no_grad():
-            return held_out().double(), [layer.clone() for layer in network.layers]
+            return held_out().double(), [layer.clone() for layer in layers]
 
     # The last weights still jitter with the last few batches; their mean over many does not.
-    means, averaged = [layer.clone() for layer in network.layers], 0
+    means, averaged = [layer.clone() for layer in layers], 0
     best = last = check()
     curve = [(0, math.nan, float(best[0].mean()))]
-    for layer in network.layers:
+    for layer in layers:
         layer.requires_grad_(True)
     run = _replayed(step, stream) if stream.device.type == "cuda" else step
     for done in tqdm(range(steps), desc=title, leave=False, disable=None):
@@ -73,7 +74,7 @@ def fit(
         run()
         if soap and done >= AVERAGE_FROM * steps and (steps - 1 - done) % 4 == 0:
             averaged += 1
-            for mean, layer in zip(means, network.layers, strict=True):
+            for mean, layer in zip(means, layers, strict=True):
                 mean.lerp_(layer.detach(), 1 / averaged)
                 if done == steps - 1:
                     layer.detach().copy_(mean)
@@ -85,7 +86,8 @@ def fit(
             best = min(best, last, key=lambda checkpoint: float(checkpoint[0].mean()))
     gain = last[0] - best[0]
     clearly_better = gain.mean() > 3 * gain.std(correction=0) / math.sqrt(len(gain))
-    network.layers = (best if clearly_better else last)[1]
+    for layer, kept in zip(layers, (best if clearly_better else last)[1], strict=True):
+        layer.requires_grad_(False).copy_(kept)
     return np.array(curve)
 
 

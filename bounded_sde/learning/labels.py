@@ -93,7 +93,7 @@ def make_labels(task: Task, settings: Mapping[str, Any]) -> dict[str, np.ndarray
     picks = numpy_stream(data.seed, f"labels {task.name}")
     neighbours = neighbour_count(task, settings)
     if task.lag is None:  # the paper has no generator of exit states, so it has no recipe for one
-        settings = {**settings, "solver": "angle", "steps": 8, "scale": None}
+        settings = {**settings, "solver": "angle", "steps": 5, "scale": None}
     pool = task.examples(data.draw(task.lag, TRAIN, settings["pool"], picks), picks)
     choose = data.draw if settings["solver"] == "published" else data.draw_balanced
     anchors = task.examples(choose(task.lag, TRAIN, min(settings["anchors"], pool.state.shape[1]), picks), picks)

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+SMOOTHING = 0.6  # of the width that Scott's rule gives a kernel density estimate
+
 
 class _Denoiser:
     """E[d | v] for v = alpha d + beta noise, with d drawn from the neighbours.
@@ -30,22 +32,28 @@ class _Denoiser:
 
 
 def solve_in_angle(displacements: Tensor, noise: Tensor, steps: int) -> Tensor:
-    """Midpoint steps in theta, where alpha = cos(theta) and beta = sin(theta), on standardised neighbours.
+    """Midpoint steps in theta, where alpha = cos(theta) and beta = sin(theta), on whitened neighbours.
 
     There dv/dtheta = (v cos(theta) - E[d | v]) / sin(theta), which vanishes for a Gaussian: only the
-    departure from one has to be resolved, and no step evaluates the singular end.
+    departure from one has to be resolved. The steps stop just short of theta = 0, where each label would
+    collapse onto one neighbour. The whitening is triangular, so that a coordinate hangs on the noises up
+    to its own, as in a branching generator.
     """
     mean = displacements.mean(1, keepdim=True)
     spread = displacements.std(1, keepdim=True, correction=0)
-    denoise = _Denoiser(((displacements - mean) / spread.clamp(min=torch.finfo(spread.dtype).tiny)).float())
+    standard = ((displacements - mean) / spread.clamp(min=torch.finfo(spread.dtype).tiny)).float()
+    ridge = 1e-4 * torch.eye(standard.shape[2], device=standard.device)
+    factor = torch.linalg.cholesky(standard.mT @ standard / standard.shape[1] + ridge).mT
+    denoise = _Denoiser(standard @ factor.inverse())
 
     def slope(v: Tensor, theta: float) -> Tensor:
         return (v * math.cos(theta) - denoise(v, math.cos(theta), math.sin(theta))) / math.sin(theta)
 
-    v, size = noise, math.pi / 2 / steps
-    for step in range(steps, 0, -1):
-        v = v - size * slope(v - size / 2 * slope(v, step * size), (step - 0.5) * size)
-    return mean + spread * v
+    last = SMOOTHING * displacements.shape[1] ** (-1 / (displacements.shape[2] + 4))
+    v, size = noise, (math.pi / 2 - last) / steps
+    for theta in (math.pi / 2 - step * size for step in range(steps)):
+        v = v - size * slope(v - size / 2 * slope(v, theta), theta - size / 2)
+    return mean + spread * (v @ factor)
 
 
 def solve_as_published(displacements: Tensor, noise: Tensor, steps: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Whether imported tracks need time as a context coordinate."""
+"""Whether tracks need time as a context coordinate."""
 
 import numpy as np
 import torch
@@ -13,8 +13,10 @@ PAIRS, NEIGHBOURS = 60_000, 24
 
 
 def needs_time(case: Case, tracks: Tracks) -> bool:
-    """As `data.time_context` says, or else whether neighbours in time too predict other tracks' steps better."""
-    assert case.data is not None
+    """As the equation or `data.time_context` says, or else whether neighbours in time too predict other
+    tracks' steps better."""
+    if case.data is None:
+        return case.equation.uses_time
     setting = str(case.data.get("time_context", "auto")).lower()
     if check_choice(setting, ("auto", "true", "false"), "case.data.time_context") != "auto":
         return setting == "true"

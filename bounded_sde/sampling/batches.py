@@ -33,7 +33,7 @@ def stream_blocks(
             rows = np.r_[job.span(number)]
             stream = numpy_stream(job.seed, f"starts of {job.purpose}", number)
             x0 = start[rows % len(start)] if isinstance(start, np.ndarray) else start(len(rows), stream)
-            drawn = {name: stream.uniform(*ends, len(rows)) for name, ends in sampler.case.vary.items()}
+            drawn = sampler.case.draw_params(len(rows), stream)
             context = sampler.context_of(drawn if params is None else params, len(rows))
             paths = sampler.allocate(len(rows), job)
             sampler.run_block(x0, context, job, number, paths)

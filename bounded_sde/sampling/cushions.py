@@ -1,53 +1,66 @@
-"""A soft approach to clamped walls.
+"""Coordinates in which the walls are out of reach, so that a generator need not learn their edges.
 
-Particles pile up on a clamped wall, with a thin layer beside it. A generator that overshoots gets no
-gradient back, and soon puts the whole layer on the wall. So it works in a coordinate that is stretched
-near the wall, in which the pile is spread over a strip just behind it; clamping then restores the pile.
+Within a cushion's width of its face, the distance d to the face becomes width * (1 + log(d / width)). That
+sends the face to minus infinity and leaves all else alone. On a clamped wall particles pile up, so there the
+logarithm starts some depth behind the wall, and the pile is spread over that strip; clamping restores it.
 
-Cushions are rows of (axis, wall, inward sign, depth of the strip, range of the stretch).
+Cushions are rows of (face, width, depth).
 """
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from bounded_sde.core.domains import Domain
+from bounded_sde.core.vectors import Points, shifted
+
+WIDTH = 0.8  # in units of a jump's travel towards the face
+NEAREST = 1e-3  # the least distance that is told from zero, in widths
 
 
-def cushions_for(domain: Domain, reach: np.ndarray, travel: np.ndarray) -> np.ndarray:
-    """`reach` is the size of one step at each face, and `travel` that of this jump along each axis."""
+def travel_near(domain: Domain, face: int, before: Points, after: Points) -> float:
+    """The root mean square change of distance to `face`, among the particles that begin nearest to it."""
+    first, second = (domain.contact(x, face).distance for x in (before, after))
+    near = first <= first.quantile(0.3)
+    return max(float((second - first)[near].square().mean().sqrt()), 1e-3 * float(first.max()), 1e-30)
+
+
+def cushions_for(domain: Domain, faces: list[int], reach: np.ndarray, starts: Tensor, ends: Tensor) -> np.ndarray:
+    """Cushions to suit jumps from `starts` to `ends`. `reach` is the size of one step at each face."""
     rows = []
-    for face in domain.faces("clamp"):
-        normal = np.array(domain.contact(torch.zeros(len(travel), 1), face).normal)
-        axis = int(np.abs(normal).argmax())
-        stretch = min(max(0.4 * travel[axis], reach[face]), (domain.high[axis] - domain.low[axis]) / 20)
-        wall = (domain.low if normal[axis] > 0 else domain.high)[axis]
-        rows.append((axis, wall, normal[axis], min(2 * reach[face], stretch), stretch))
-    return np.reshape(rows, (-1, 5))
+    for face in faces:
+        room = float(domain.contact(ends, face).distance.max())
+        width = max(min(WIDTH * travel_near(domain, face, ends, starts), room / 2), 1e-3 * reach[face])
+        rows.append((face, width, min(2 * reach[face], width / 2) if domain.kinds[face] == "clamp" else 0))
+    cushions = np.reshape(rows, (-1, 3))
+    # A point that is pushed through a thin hole or notch meets another wall, and would not come back.
+    for _ in range(8 if domain.curved and faces else 0):
+        there = stretched(domain, ends, cushions, np.random.default_rng(0))
+        gaps = (torch.stack(unstretched(domain, there, cushions)) - ends).abs().amax(0)
+        if (gaps > 0.02 * cushions[:, 1].max()).double().mean() < 1e-3:
+            break
+        cushions[:, 1] *= 0.6
+    return cushions
 
 
-def stretched(states: Tensor, cushions: np.ndarray, stream: np.random.Generator) -> Tensor:
+def stretched(domain: Domain, states: Points, cushions: np.ndarray, stream: np.random.Generator) -> list[Tensor]:
     rows = list(states)
-    for axis, wall, sign, depth, stretch in cushions.tolist():
-        distance = sign * (states[int(axis)] - wall)
-        height = (distance.clamp(min=0) + depth) / stretch
-        spread = torch.from_numpy(np.abs(stream.standard_normal(len(height)))).to(height)
-        shift = (-(-height).expm1()).log() - spread * (distance <= 1e-4 * depth)
-        rows[int(axis)] = rows[int(axis)] + sign * stretch * shift
-    return torch.stack(rows)
+    for face, width, depth in cushions.tolist():
+        distance, normal = domain.contact(rows, int(face))
+        height = ((distance + depth) / width).clamp(NEAREST, 1)
+        shift = 1 + height.log() - height
+        if depth:
+            spread = torch.from_numpy(np.abs(stream.standard_normal(len(height)))).to(height)
+            shift -= 0.5 * spread * (distance <= 1e-4 * depth)
+        rows = shifted(rows, width * shift, normal)
+    return rows
 
 
-def unstretch(states: Tensor, cushions: np.ndarray) -> None:
-    """Undo `stretched` in place, up to the clamp."""
-    for axis, wall, sign, depth, stretch in cushions.tolist():
-        row = states[int(axis)]
-        row.add_(functional.softplus((row - (wall - sign * depth)) * (-sign / stretch)), alpha=sign * stretch)
-
-
-def overshoot(states: Tensor, cushions: np.ndarray) -> Tensor:
-    """How far stretched states lie behind clamped walls, which is what folding them takes away."""
-    rows = [torch.zeros_like(row) for row in states]
-    for axis, wall, sign, *_ in cushions.tolist():
-        rows[int(axis)] = rows[int(axis)] + sign * (sign * (states[int(axis)] - wall)).clamp(max=0)
-    return torch.stack(rows)
+def unstretched(domain: Domain, states: Points, cushions: np.ndarray) -> list[Tensor]:
+    """Undo `stretched`, up to the clamp."""
+    rows = list(states)
+    for face, width, depth in reversed(cushions.tolist()):
+        distance, normal = domain.contact(rows, int(face))
+        logarithm = distance.add_(depth - width).mul_(1 / width).clamp_(-20, 0)
+        rows = shifted(rows, logarithm.exp().sub_(logarithm).sub_(1).mul_(width), normal)
+    return rows

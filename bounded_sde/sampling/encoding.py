@@ -53,33 +53,33 @@ class Encoding:
         return [(row - center).mul_(1 / scale).float() for row, center, scale in scalings]
 
     def features(self, x: Points, context: Tensor) -> Tensor:
-        """[feature, particle], in float32."""
+        """[feature, particle], in float32. The first is 1, for the networks' biases."""
         rows = self.standardise(x, context)
+        one = rows[0].new_ones(()).expand_as(rows[0])
         if self.reach is None:
-            return torch.stack(rows)
+            return torch.stack([one, *rows])
         for axis in reversed(np.flatnonzero(self.domain.periods)):
-            angle = rows.pop(axis) * (2 * math.pi * self.scale[axis] / self.domain.periods[axis])
+            angle = rows.pop(axis).mul_(2 * math.pi * self.scale[axis] / self.domain.periods[axis])
             for multiple in (angle * harmonic for harmonic in range(1, HARMONICS + 1)):
-                rows += [multiple.sin(), multiple.cos()]
+                rows += [multiple.sin(), multiple.cos_()]
         for face, (kind, reach) in enumerate(zip(self.domain.kinds, self.reach.tolist(), strict=True)):
             distance, normal = self.domain.contact(x, face)
-            distance = (distance * (1 / reach)).float().clamp_(min=1e-4)
-            nearness = (distance + 1).reciprocal_()
-            rows.append(nearness * 3)
+            distance = distance.mul_(1 / (3 * reach)).float().clamp_(min=3e-5)
+            rows.append(nearness := (distance + 1 / 3).reciprocal_())
             if kind == "absorb":  # survival vanishes linearly at the wall, so its logit is a logarithm
                 rows.append((distance * nearness).log_())
             if face in self._half_open:  # a half line's structure crowds towards its wall
-                rows.append((distance * (reach / self.scale[self._half_open[face]]) + 0.1).log_().mul_(1.5))
+                rows.append(distance.mul_(3 * reach / self.scale[self._half_open[face]]).add_(0.1).log_().mul_(1.5))
             if self.domain.curved:
-                rows += [(nearness * 3 * entry).float() for entry in normal]
-        return torch.stack(rows)
+                rows += [(nearness * entry).float() for entry in normal]
+        return torch.stack([one, *rows])
 
     def displacement(self, end: Points, start: Points) -> Tensor:
         if self._chart is not None:
             end, start = self._chart.forward(end), self._chart.forward(start)
         return torch.stack(self.domain.difference(end, start))
 
-    def displace(self, start: Tensor, displacement: Tensor) -> Tensor:
-        if self._chart is None:
-            return start + displacement
-        return torch.stack(self._chart.inverse(torch.stack(self._chart.forward(start)) + displacement))
+    def displace(self, start: Points, displacement: Points) -> list[Tensor]:
+        origin = start if self._chart is None else self._chart.forward(start)
+        moved = [row + step for row, step in zip(origin, displacement, strict=True)]
+        return moved if self._chart is None else self._chart.inverse(moved)

@@ -34,7 +34,7 @@ class ExitNetwork:
         return 1 - 1 / _inverse_survival(self.odds(features, lag))[-1]
 
     def sample(self, features: Tensor, lag: int, stream: torch.Generator) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Who stays, who leaves, and the bin and outlet of each that leaves."""
+        """Whether each particle leaves; and the index, bin and outlet of those that do."""
         odds = self.odds(features, lag)
         growth = _inverse_survival(odds)
         threshold = torch.rand(odds.shape[2], generator=stream, device=odds.device).reciprocal_()
@@ -49,7 +49,7 @@ class ExitNetwork:
                 shares[row] += shares[row - 1]
             draw = torch.rand(len(gone), generator=stream, device=odds.device)
             outlet = _count_below(shares[:-1], draw * shares[-1])
-        return (~leaves).nonzero()[:, 0], gone, time_bin, outlet
+        return leaves, gone, time_bin, outlet
 
     @property
     def tree(self) -> dict[str, Any]:
@@ -69,8 +69,8 @@ def exit_conditions(edges: list[int], outlets: int, time_bin: Tensor, outlet: Te
 
 
 def share_of_bin(output: Tensor) -> Tensor:
-    """The generator's last output, mirrored into (0, 1) and kept off the grid of observations."""
-    return (1 - (1 - output.abs()).abs()).clamp(1e-4, 1 - 1e-4)
+    """The generator's last output, mapped into (0, 1) and kept off the grid of observations."""
+    return torch.special.ndtr(output).clamp_(1e-4, 1 - 1e-4)
 
 
 def _inverse_survival(odds: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ def explore(simulator: Sampler) -> np.ndarray:
     bounded = np.isfinite([domain.low, domain.high])
     anchor = np.where(bounded[0], domain.low, np.where(bounded[1], domain.high, 0.0))
     spec = case.spec.get("start")
-    ranges = {name: stream.uniform(*ends, PATHS) for name, ends in case.vary.items()}
+    ranges = case.draw_params(PATHS, stream)
 
     x = torch.tensor(anchor[:, None], dtype=simulator.dtype, device=simulator.device).repeat(1, PATHS)
     context = torch.from_numpy(simulator.context_of(ranges, PATHS).T).to(x)

@@ -23,7 +23,7 @@ def check_time_step(simulator: Simulator) -> None:
     times = np.unique(np.ceil(steps * np.array([0.02, 0.1, 0.4, 1]))) * case.dt
     stream = numpy_stream(0, "pilot")
     x0 = training_law(simulator)(PATHS, stream)
-    params = {name: stream.uniform(*ends, PATHS) for name, ends in case.vary.items()}
+    params = case.draw_params(PATHS, stream)
 
     def run(parts: int) -> Paths:
         refined = case.changed(dt=case.dt / parts, dt_obs=case.dt, horizon=case.dt)

@@ -1,4 +1,4 @@
-"""float32 sin, cos, exp and log as plain arithmetic, for the fused step on a CPU.
+"""float32 sin, cos, exp, log and erf as plain arithmetic, for the fused step on a CPU.
 
 The compiler would call a maths library for each, spilling every register round the call. These stay in
 the loop, and are good to a few units in the last place (sin and cos: of their argument).
@@ -24,6 +24,7 @@ _SIN = _fit(lambda s: np.sin(np.pi * np.sqrt(s)) / np.sqrt(s), 0, 0.25, 4)
 _COS = _fit(lambda s: (np.cos(np.pi * np.sqrt(s)) - 1) / s, 0, 0.25, 4)
 _EXP = _fit(lambda r: np.expm1(r) / r, -0.35, 0.351, 5)
 _LOG = _fit(lambda r: np.log1p(r) / r, -0.293, 0.415, 8)
+_ERF = [0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429]
 
 
 def _polynomial(x: Tensor, coefficients: list[float]) -> Tensor:
@@ -71,8 +72,15 @@ def log(x: Tensor) -> Tensor:
     return torch.where((x > 0) & (x < math.inf), value, torch.where(x == 0, -math.inf, x.sqrt()))
 
 
+def erf(x: Tensor) -> Tensor:
+    """Abramowitz and Stegun's 7.1.26, which is what PyTorch's own vector code uses."""
+    t = 1 / (1 + 0.3275911 * x.abs())
+    size = 1 - t * _polynomial(t, _ERF) * exp(-(x * x).clamp(max=30))
+    return torch.where(x < 0, -size, size)
+
+
 def _for_float32(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Any]:
     return lambda x: function(x) if x.dtype == torch.float32 and x.is_cpu else NotImplemented
 
 
-REPLACEMENTS = {getattr(torch.ops.aten, f.__name__).default: _for_float32(f) for f in (sin, cos, exp, log)}
+REPLACEMENTS = {getattr(torch.ops.aten, f.__name__).default: _for_float32(f) for f in (sin, cos, exp, log, erf)}

@@ -1,7 +1,7 @@
 """The loop around any way of advancing particles: blocks, seeds, exits and recording."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,17 @@ def take(rows: Tensor, columns: Tensor) -> Tensor:
     return rows.gather(1, columns.expand(len(rows), -1))
 
 
+def drop(tensors: Sequence[Tensor], leaves: Tensor, gone: Tensor) -> list[Tensor]:
+    """`tensors` without the columns `gone`, where `leaves` is true. The last columns move into the gaps, in
+    place, so that the work is in proportion to the gaps."""
+    count = len(leaves) - len(gone)
+    fillers = (~leaves[count:]).nonzero()[:, 0] + count
+    for rows in tensors:
+        shape = *rows.shape[:-1], -1
+        rows.scatter_(-1, gone[: len(fillers)].expand(shape), rows.gather(-1, fillers.expand(shape)))
+    return [rows[..., :count] for rows in tensors]
+
+
 @dataclass
 class Cloud:
     """The particles of a block that are still inside."""
@@ -40,9 +51,7 @@ class Cloud:
         return len(self.index)
 
     def take(self, particles: Tensor) -> "Cloud":
-        noise = None if self.noise is None else take(self.noise, particles)
-        index = self.index.index_select(0, particles)
-        return Cloud(index, take(self.state, particles), take(self.context, particles), noise)
+        return Cloud(self.index.index_select(0, particles), take(self.state, particles), take(self.context, particles))
 
     def joined(self, other: "Cloud") -> "Cloud":
         pairs = (self.index, other.index), (self.state, other.state), (self.context, other.context)
@@ -203,7 +212,7 @@ class Sampler(ABC):
         stream = torch_stream(numpy_stream(job.seed, job.purpose, number), self.device)
         block = Block(job, stream, *records[1:])
         index = torch.arange(len(x0), device=self.device)
-        cloud = Cloud(index, self._enter(x0), torch.from_numpy(into.context.T).to(self.device).contiguous())
+        cloud = Cloud(index, self._enter(x0), torch.tensor(into.context.T, device=self.device).contiguous())
         cloud = self.begin(cloud, block)
         for record, start, end in zip(records[0], [0, *job.steps], job.steps, strict=False):
             if len(cloud) and end > start:

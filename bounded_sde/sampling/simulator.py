@@ -1,7 +1,7 @@
 """Monte Carlo simulation of a case's equation."""
 
+import math
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 import torch
@@ -17,10 +17,11 @@ from bounded_sde.errors import BsdeError, check_choice
 from bounded_sde.sampling.exploration import explore
 from bounded_sde.sampling.fusion import Kernel, fuse
 from bounded_sde.sampling.noise import seed_words
-from bounded_sde.sampling.rollout import Block, Cloud, Job, Sampler, precision_for, take
+from bounded_sde.sampling.rollout import Block, Cloud, Job, Sampler, drop, precision_for, take
 from bounded_sde.sampling.step import FAULT, INSIDE, Step
 
-STEPS_PER_SWEEP = {"cpu": 24, "cuda": 200}  # between two removals of exited particles
+SWEEP_COST = {"cpu": 6, "cuda": 400}  # of removing exited particles, in steps
+FIRST_SWEEP, LONGEST_SWEEP = 40, 400
 
 
 class Simulator(Sampler):
@@ -76,12 +77,13 @@ class Simulator(Sampler):
         return self.compile == "true" or (self.compile == "auto" and worthwhile)
 
     def advance(self, cloud: Cloud, start: int, end: int, block: Block) -> Cloud:
-        first, last = start * self.case.substeps, end * self.case.substeps
-        sweeps = max(1, round((last - first) / STEPS_PER_SWEEP[self.device.type]))
-        edges = [first + (last - first) * sweep // sweeps for sweep in range(sweeps + 1)]
-        for step, until in pairwise(edges):
-            if len(cloud):
-                cloud = self._sweep(cloud, step, until, block)
+        step, last, length = start * self.case.substeps, end * self.case.substeps, FIRST_SWEEP
+        while step < last and (before := len(cloud)):
+            until = step + math.ceil((last - step) / max(round((last - step) / length), 1))
+            cloud = self._sweep(cloud, step, until, block)
+            # This length balances the cost of sweeping against that of stepping particles that have left.
+            rate = (before - len(cloud) + 1) / before / (until - step)
+            step, length = until, min(math.ceil(math.sqrt(2 * SWEEP_COST[self.device.type] / rate)), 2 * length, LONGEST_SWEEP)
         return cloud
 
     def _sweep(self, cloud: Cloud, first: int, last: int, block: Block) -> Cloud:
@@ -97,8 +99,10 @@ class Simulator(Sampler):
         for clock in clocks:
             rows = step(*clock, *rows, *context)
         status = rows[0]
-        cloud = Cloud(cloud.index, torch.stack(rows[1 : count + 1]), cloud.context, torch.stack(rows[-4:]))
-        gone = status.nonzero()[:, 0]
+        words = torch.stack(rows[-4:])
+        cloud = Cloud(cloud.index, torch.stack(rows[1 : count + 1]), cloud.context, words)
+        leaves = status != INSIDE
+        gone = leaves.nonzero()[:, 0]
         if not len(gone):
             return cloud
         codes, landed = status[gone].long(), take(cloud.state, gone)
@@ -112,7 +116,7 @@ class Simulator(Sampler):
         on_wall = self.case.domain.project(landed, outlet)
         time = (first - 0.5 + (codes // outlets).double()) * self.case.dt  # the middle of its step
         block.record_exits(cloud.index[gone], time, self.case.domain.wall_at(on_wall, outlet), on_wall)
-        return cloud.take((status == INSIDE).nonzero()[:, 0])
+        return Cloud(*drop([cloud.index, cloud.state, cloud.context, words], leaves, gone))
 
     def _kernel(self, job: Job, inputs: list[Tensor]) -> Kernel:
         if not self.compiles(job) or len(inputs[2]) == 1:  # PyTorch would compile again for a single particle

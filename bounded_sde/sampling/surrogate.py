@@ -12,12 +12,12 @@ from bounded_sde.core.case import Case
 from bounded_sde.core.hardware import pick_device
 from bounded_sde.core.timegrid import count_steps
 from bounded_sde.errors import BsdeError, ExtrapolationError
-from bounded_sde.sampling.cushions import unstretch
+from bounded_sde.sampling.cushions import unstretched
 from bounded_sde.sampling.encoding import Encoding
 from bounded_sde.sampling.exits import ExitNetwork, exit_conditions, share_of_bin
+from bounded_sde.sampling.generators import generator_from_tree
 from bounded_sde.sampling.lags import Regions, beyond, fewest_jumps
-from bounded_sde.sampling.networks import Generator
-from bounded_sde.sampling.rollout import Block, Cloud, Sampler, take
+from bounded_sde.sampling.rollout import Block, Cloud, Sampler, drop, take
 
 MARGIN = 0.1  # how far past its trained range a model still goes, as a share of that range
 LAG_MARGIN = 0.01  # the same for a long jump, which can leave the job to shorter ones
@@ -37,7 +37,7 @@ class Surrogate(Sampler):
         self.first_time, self._naive = tree["first_time"], tree["variant"] != "hybrid"
         self.encoding = Encoding(self.case, **tree["encoding"])
         self.regions = Regions(**tree["regions"])
-        generators = {name: Generator.from_tree(part, self.device) for name, part in tree["generators"].items()}
+        generators = {name: generator_from_tree(part, self.device, self.dtype) for name, part in tree["generators"].items()}
         self.exit_generator = generators.pop("exit", None)
         self.generators = {int(lag): generator for lag, generator in generators.items()}
         self.exits = None if tree["exit"] is None else ExitNetwork.from_tree(tree["exit"], self.device)
@@ -119,10 +119,11 @@ class Surrogate(Sampler):
         """One pass of Algorithm 1: decide who leaves within `lag` observations, and move the rest."""
         features = self.encoding.features(cloud.state, self._context(cloud, start))
         if self.exits is not None:
-            stay, gone, time_bin, outlet = self.exits.sample(features, lag, block.stream)
+            leaves, gone, time_bin, outlet = self.exits.sample(features, lag, block.stream)
             if len(gone):
                 self._leave(cloud.take(gone), take(features, gone), start, time_bin, outlet, block)
-                cloud, features = cloud.take(stay), take(features, stay)
+                *rest, features = drop([cloud.index, cloud.state, cloud.context, features], leaves, gone)
+                cloud = Cloud(*rest)
         if not len(cloud):
             return cloud
         cloud = Cloud(cloud.index, self.move(cloud.state, features, lag, block.stream), cloud.context)
@@ -130,9 +131,12 @@ class Surrogate(Sampler):
 
     def move(self, state: Tensor, features: Tensor, lag: int, stream: torch.Generator) -> Tensor:
         """Where particles are after `lag` observations, given that they have not left."""
-        moved = self.encoding.displace(state, self.generators[lag].sample(stream, features))
-        unstretch(moved, self.generators[lag].cushions)
-        return torch.stack(self.case.domain.fold(moved, state, survivors=not self._naive))
+        generator, domain = self.generators[lag], self.case.domain
+        moved = self.encoding.displace(state, generator.sample(stream, features))
+        moved = unstretched(domain, moved, generator.cushions)
+        if len(generator.cushions) and not domain.curved:  # nothing is outside, so nothing needs a mirror
+            return torch.stack(domain.confine(moved, state, generator.cushions[:, 0].astype(int).tolist()))
+        return torch.stack(domain.fold(moved, state, survivors=not self._naive))
 
     def _leave(
         self, cloud: Cloud, features: Tensor, start: int, time_bin: Tensor, outlet: Tensor, block: Block
@@ -146,7 +150,7 @@ class Surrogate(Sampler):
         domain = self.case.domain
         on_walls = self.walls == domain.walls
         moved = self.encoding.displace(cloud.state, outputs[:-1])
-        unstretch(moved, self.exit_generator.cushions)
+        moved = unstretched(domain, moved, self.exit_generator.cushions)
         state = domain.settle(moved, cloud.state, outlet if on_walls else None)
         block.record_exits(cloud.index, time, domain.wall_at(state, outlet) if on_walls else outlet, state)
 

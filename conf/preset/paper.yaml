@@ -18,7 +18,7 @@ generator:
   hidden: [128, 128]
   activation: tanh
   step_hidden: []
-  gain: false
+  branches: 0
   optimiser: adam
   rate: 0.001
   label_steps: 5000

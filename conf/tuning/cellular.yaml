@@ -1,4 +1,3 @@
 # @package _global_
 # The flow winds a start into a spiral, which takes more training than most cases.
 exit: {steps: 10000}
-generator: {steps: 5000}

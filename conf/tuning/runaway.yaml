@@ -1,5 +1,5 @@
 # @package _global_
 # The smallest networks that meet this case's tolerances: their size is the surrogate's speed.
 learn: {bin_growth: 0.7}
-exit: {hidden: [31, 31]}
-generator: {hidden: [39, 39, 39], step_hidden: [31, 31, 31], exit_hidden: [31, 31], steps: 5000}
+exit: {hidden: [23, 23]}
+generator: {hidden: [23, 23], step_hidden: [15, 15], exit_hidden: [15, 15], branches: 4}
