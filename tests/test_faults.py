@@ -8,10 +8,14 @@ import time
 
 import h5py
 import pytest
-from helpers import COMMAND, SMALL, assert_same_arrays, bsde
+from helpers import COMMAND, SMALL, TINY, assert_same_arrays, bsde
 
 import bounded_sde as bs
+from bounded_sde.cli.training import Training
+from bounded_sde.config import compose, read_case_file
 from bounded_sde.files.results import Results
+from bounded_sde.files.store import Store
+from bounded_sde.learning.optimiser import Optimiser
 
 RUN = ["run", *SMALL, "out=out", "store=store"]
 RESULTS = ["trajectories.h5", "labels.h5", "exit.h5", "generator.h5", "model.h5", "samples.h5"]
@@ -57,6 +61,28 @@ def test_ctrl_c_leaves_cleanly_and_the_stage_resumes(tmp_path):
         assert process.wait() == 130 and "Traceback" not in process.stderr.read()
     assert not list(tmp_path.rglob("*.partial"))
     assert "train-gen lag 1: reused" in bsde(*arguments, cwd=tmp_path).stderr
+
+
+def test_the_exit_network_resumes_from_its_checkpoint(tmp_path, monkeypatch):
+    def train(store):
+        settings = {**TINY, "exit.steps": 60, "exit.batch": 128, "learn.lags": [1, 5]}
+        training = Training(compose(read_case_file("brownian"), "quick", settings), Store(tmp_path / store))
+        return training.store.get(training.exit)
+
+    def counted(optimiser, gradients):
+        steps.append(None)
+        if len(steps) == 45:
+            raise KeyboardInterrupt
+        step(optimiser, gradients)
+
+    monkeypatch.setattr("bounded_sde.learning.checkpoint.SECONDS_BETWEEN", 0)
+    monkeypatch.setattr("bounded_sde.learning.fitting.POOL", 128 * 21)
+    undisturbed, steps, step = train("one"), [], Optimiser.step
+    monkeypatch.setattr(Optimiser, "step", counted)
+    with pytest.raises(KeyboardInterrupt):
+        train("other")
+    assert_same_arrays(train("other"), undisturbed)
+    assert len(steps) == 45 + 60 - 42 and len(list((tmp_path / "other").glob("train-exit*"))) == 1
 
 
 def test_a_disk_that_fills_up_gets_one_line(tmp_path):

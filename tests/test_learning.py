@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 import torch
 from helpers import TINY, assert_share, example, interval_case
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 import bounded_sde as bs
@@ -10,13 +12,15 @@ from bounded_sde.core.statistics import kaplan_meier, risk_table, w1_gap
 from bounded_sde.evaluation.exact import interval_survival
 from bounded_sde.learning.labels import label_points
 from bounded_sde.learning.reverse_ode import solve_as_published, solve_in_angle
-from bounded_sde.learning.scoring import group_distance, group_frame
-from bounded_sde.sampling.cushions import cushions_for, stretched, unstretch
+from bounded_sde.sampling.cushions import cushions_for, stretched, unstretched
+from bounded_sde.sampling.generators import BranchingGenerator
+from bounded_sde.sampling.networks import Network
+from bounded_sde.sampling.rollout import drop
 
 SMALL = {**TINY, "learn.lags": [1, 2]}
 
 
-@pytest.mark.parametrize(("solve", "steps"), [(solve_in_angle, 8), (solve_as_published, 1000)])
+@pytest.mark.parametrize(("solve", "steps"), [(solve_in_angle, 5), (solve_as_published, 1000)])
 def test_the_reverse_ode_is_the_quantile_map(solve, steps):
     law = stats.lognorm(0.5)
     neighbours = torch.tensor(law.ppf((np.arange(2048) + 0.5) / 2048), dtype=torch.float32)[None, :, None]
@@ -39,26 +43,38 @@ def test_neighbours_are_found_across_a_periodic_seam():
     assert radius == pytest.approx(0.02) and abs(y.item()) < 1e-3
 
 
-def test_the_group_distance_is_the_sum_over_pairs():
-    stream, size = torch.Generator().manual_seed(0), 6
-    values, target = torch.randn(1, 2, 2, size, generator=stream), torch.randn(1, size, generator=stream)
-    chances = torch.randn(2, 2, size, generator=stream).softmax(0)
-    frame = group_frame(0 * target, target, torch.ones_like(target), size)
-    mass, y = chances / (2 * size), values[0]
-    expected = 2 * (mass[..., None] * (y[..., None] - target[0]).abs()).sum() / size
-    for b, d, i, c, e, j in np.ndindex(2, 2, size, 2, 2, size):
-        e = 1 - d if (d, i) == (e, j) else e
-        expected -= mass[b, d, i] * mass[c, e, j] * (y[b, d, i] - y[c, e, j]).abs()
-    torch.testing.assert_close(group_distance(values, chances, frame, size), expected)
+def test_a_generator_draws_from_its_own_density():
+    stream = torch.Generator().manual_seed(0)
+    networks = [Network.random([1 + before, 7, 9], "hardswish", stream) for before in range(2)]
+    for network in networks:
+        network.layers[-1] *= 12
+    generator = BranchingGenerator(networks, np.array([2.0, 0.0, 0.5]), np.zeros((0, 3)), torch.float32)
+    one = torch.ones(1, 70_000)  # a whole chunk, some whole tiles, and a rest
+    first, still, second = generator.sample(stream, one)
+    log_chance, noise, _ = generator.branches(torch.stack([one[0], first / 2, second / 0.5]))
+    quantiles = (log_chance.exp() * torch.special.ndtr(noise)).sum(1).numpy()
+    assert not still.any() and abs(np.corrcoef(quantiles)[0, 1]) < 4 / 70_000**0.5
+    assert min(stats.kstest(row, "uniform").pvalue for row in quantiles) > 1e-3
 
 
-def test_a_cushion_gives_back_the_pile_and_the_rest():
-    cushions = cushions_for(bs.load_case("runaway").domain, np.full(5, 0.02), np.ones(3))
-    states = torch.tensor([[0.5, 0.501, 0.6, 9.0], [0.0] * 4, [0.5] * 4], dtype=torch.float64)
-    back = stretched(states, cushions, np.random.default_rng(0))
-    unstretch(back, cushions)
-    assert back[0, 0] < 0.5
-    torch.testing.assert_close(back[:, 1:], states[:, 1:])
+@pytest.mark.parametrize("name", ["runaway", *map(example, ["annulus", "tokamak", "huge"])])
+def test_cushions_give_back_what_they_were_given(name):
+    simulator = bs.load_simulator(name)
+    domain, faces = simulator.case.domain, list(range(len(simulator.case.domain.kinds)))
+    paths = simulator.sample(simulator.starts(simulator.case.spec.get("start", "uniform"), 4000), [0, 5 * simulator.case.dt_obs])
+    starts, ends = torch.from_numpy(paths.state[paths.exit_wall < 0]).double().permute(1, 2, 0)
+    cushions = cushions_for(domain, faces, np.full(len(faces), 0.02), starts, ends)
+    there = stretched(domain, ends, cushions, np.random.default_rng(0))
+    assert (domain.clearance(there) < 0).any()
+    back = torch.stack(domain.confine(unstretched(domain, there, cushions), starts, faces))
+    assert ((back - ends).abs().amax(0) > 0.02 * cushions[:, 1].max()).double().mean() < 2e-3
+
+
+@given(st.lists(st.booleans(), min_size=1, max_size=40))
+def test_dropping_keeps_the_rest_together(flags):
+    leaves, index = torch.tensor(flags), torch.arange(len(flags))
+    kept, rows = drop([index.clone(), torch.stack([index, -index])], leaves, leaves.nonzero()[:, 0])
+    assert sorted(kept.tolist()) == index[~leaves].tolist() and rows.equal(torch.stack([kept, -kept]))
 
 
 def test_statistics_match_scipy():
@@ -111,7 +127,8 @@ def test_a_lag_is_not_used_where_it_failed(brownian_model):
     region = model.regions.locate(torch.from_numpy(x0.T)).numpy()
     usable = np.arange(len(model.regions)) % 2 == 0
     model.lag_records[longest] = {**model.lag_records[longest], "usable": usable}
-    model.generators[longest].scale.zero_()  # so that whoever takes this lag stays put
+    model.generators[longest].scale = np.zeros(1)  # so that whoever takes this lag stays put
+    model.generators[longest].cushions = np.zeros((0, 3))
     paths = model.sample(x0, [longest * 0.05])
     stayed = np.isinf(paths.exit_time)
     np.testing.assert_array_equal(

@@ -9,6 +9,7 @@ from typing import Any
 from bounded_sde.cli.job import RECORD
 from bounded_sde.evaluation.style import rendered, styled, wrapped_panels
 from bounded_sde.files.results import Results
+from bounded_sde.files.spreadsheets import as_text
 
 Row = dict[str, Any]
 
@@ -19,7 +20,7 @@ def summarise(out: Path, records: Path, jobs: int, swept: list[str]) -> int:
     columns = list(dict.fromkeys(["job", *swept, "status", *(key for row in rows for key in row)]))
     table = io.StringIO()
     lines = [columns, *([row.get(column, "") for column in columns] for row in rows)]
-    csv.writer(table).writerows([_as_text(cell) for cell in line] for line in lines)
+    csv.writer(table).writerows([as_text(cell) for cell in line] for line in lines)
     measures = [c for c in columns[len(swept) + 2 :] if any(isinstance(row.get(c), int | float) for row in rows)]
     results = Results(out)
     with results.claimed([]):
@@ -45,12 +46,6 @@ def _number(text: Any) -> float | None:
         return float(text)
     except ValueError:
         return None
-
-
-def _as_text(cell: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) and _number(cell) is None
-    return f"'{cell}" if risky else cell
 
 
 def _plot(rows: list[Row], swept: list[str], measures: list[str]) -> bytes:

@@ -16,10 +16,12 @@ from bounded_sde.core.case import PHYSICS, Case
 from bounded_sde.core.hardware import pick_device
 from bounded_sde.core.tracks import Tracks, tracks_from_paths
 from bounded_sde.files import paths_file, tracks_file
+from bounded_sde.files.atomic import replacing
 from bounded_sde.files.hdf5 import read_attributes, read_tree, write_tree
 from bounded_sde.files.store import Artifact, Store, digest_files
 from bounded_sde.files.tracks import import_tracks, source_files
 from bounded_sde.learning.assembly import assemble
+from bounded_sde.learning.checkpoint import Shelf
 from bounded_sde.learning.dataset import Dataset, require_training_memory
 from bounded_sde.learning.exit_training import train_exit
 from bounded_sde.learning.generator_training import train_generator
@@ -154,7 +156,17 @@ class Training:
 
     @cached_property
     def exit(self) -> Artifact:
-        return self._learned("train-exit", "exit", {}, lambda: train_exit(self.dataset, self.config["exit"]))
+        def make() -> Tree:
+            file = self.store.scratch_for(self.exit)
+
+            def save(tree: Tree) -> None:
+                with replacing(file) as unfinished:
+                    write_tree(unfinished, "checkpoint", tree)
+
+            shelf = Shelf(lambda: read_tree(file, "checkpoint") if file.exists() else None, save)
+            return train_exit(self.dataset, self.config["exit"], shelf)
+
+        return self._learned("train-exit", "exit", {}, make)
 
     @cached_property
     def generators(self) -> Artifact:

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from functools import cache, reduce
 
 import numpy as np
+import scipy
 import torch
-from scipy.interpolate import BarycentricInterpolator
-from scipy.linalg import expm
 
 from bounded_sde.core.case import Case
 from bounded_sde.core.domains.box import Box
@@ -60,7 +59,7 @@ class _Axis:
             grid = low + (high - low) * (1 - np.cos(np.linspace(0, np.pi, CHEBYSHEV_DEGREE + 1))) / 2
             self.nodes = grid[1:-1]
             weights = (-1.0) ** np.arange(len(grid)) * np.r_[0.5, np.ones(len(grid) - 2), 0.5]
-            cardinal = BarycentricInterpolator(grid, np.eye(len(grid))[:, 1:-1], wi=weights)
+            cardinal = scipy.interpolate.BarycentricInterpolator(grid, np.eye(len(grid))[:, 1:-1], wi=weights)
             self.basis = lambda x, der=0: cardinal.derivative(x, der) if der else cardinal(x)
 
 
@@ -77,7 +76,7 @@ def _spectral(case: Case) -> Survival:
     generator = sum(term(entry, i) for i, entry in enumerate(drift))
     for i, j in np.ndindex(len(axes), len(axes)):
         generator += term(sum(a * b for a, b in zip(noise[i], noise[j], strict=True)) / 2, i, j)
-    propagator = cache(lambda: expm(generator * case.dt_obs))  # seconds of work, so not until it is needed
+    propagator = cache(lambda: scipy.linalg.expm(generator * case.dt_obs))  # seconds of work, so not until it is needed
 
     def survival(x: np.ndarray, steps: int) -> np.ndarray:
         fields = [np.ones(grid.shape[1])]

@@ -13,6 +13,7 @@ import numpy as np
 
 from bounded_sde.core.paths import Paths
 from bounded_sde.errors import BsdeError, check_choice
+from bounded_sde.files.spreadsheets import as_text
 from bounded_sde.files.tracks.records import EMPTY, INSIDE, PATH, TIME, WALL, context_columns, records
 from bounded_sde.files.tracks.table import OWN_FORMAT
 
@@ -63,7 +64,7 @@ def write_table(path: Path, blocks: Iterable[Paths], kind: Literal["csv", "parqu
     with open(path, "wb") as stream:
         if kind == "csv":
             header = io.StringIO()
-            csv.writer(header, lineterminator="\n").writerow(map(_as_text, schema.names))
+            csv.writer(header, lineterminator="\n").writerow(map(as_text, schema.names))
             stream.write(header.getvalue().encode())
             library = _library("pyarrow.csv")
             options = library.WriteOptions(include_header=False)
@@ -85,14 +86,9 @@ def _rows(ids: np.ndarray, paths: Paths, kind: str) -> Any:
     walls = list(paths.walls)
     if kind == "csv":  # text is read back as float64, which a float32's short spelling would change
         values = {name: column.astype(float) for name, column in values.items()}
-        walls = [_as_text(wall) for wall in walls]
+        walls = [as_text(wall) for wall in walls]
     wall = arrow.array(walls, arrow.string()).take(arrow.array(codes - 1, mask=codes == INSIDE))
     return arrow.table({PATH: ids[owner], TIME: time[filled], **values, WALL: wall})
-
-
-def _as_text(name: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
 def _pieces(blocks: Iterable[Paths], reserved: Iterable[str]) -> tuple[Paths, Iterator[tuple[np.ndarray, Paths]]]:

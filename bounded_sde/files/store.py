@@ -6,7 +6,7 @@ import logging
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +84,12 @@ class Store:
         """Checkpoints of `whole`: artifacts like any other, until `whole` is safely stored."""
         files = self._pieces[self.path(whole)] = [self.get(piece) for piece in pieces]
         return files
+
+    def scratch_for(self, whole: Artifact) -> Path:
+        """A file for the builder of `whole` to keep its progress in, until `whole` is safely stored."""
+        path = self.path(replace(whole, detail="progress"))
+        self._pieces[self.path(whole)] = [path]
+        return path
 
     def entries(self) -> Iterator[tuple[Path, re.Match[str]]]:
         """Artifacts and the leavings of killed jobs. Nothing else in the folder is ever touched."""

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import scipy
 import torch
-from scipy.spatial import KDTree
 
 from bounded_sde.core.paths import Paths
 from bounded_sde.core.statistics import Gap, kaplan_meier, risk_table, w1_gap
@@ -62,7 +62,7 @@ def _cover(data: Dataset, survey: Windows) -> dict[str, Any]:
     """Without a domain, the region that the data covers: all that lies near one of these points."""
     points = torch.stack(data.encoding.standardise(survey.state, survey.context)[: len(survey.state)], 1).cpu().numpy()
     kept = points[:: max(len(points) // SAMPLE, 1)]
-    gaps, _ = KDTree(kept).query(points, 2)
+    gaps, _ = scipy.spatial.KDTree(kept).query(points, 2)
     return {"points": kept, "radius": max(0.3, 1.5 * float(gaps[:, 1].max()))}
 
 

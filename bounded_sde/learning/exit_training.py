@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from bounded_sde.core.streams import numpy_stream, torch_stream
+from bounded_sde.learning.checkpoint import Checkpoint, Shelf
 from bounded_sde.learning.dataset import FIRST, SURVEY, TRAIN, VALIDATION, Dataset, Windows
 from bounded_sde.learning.fitting import Batch, fit, size_for
 from bounded_sde.sampling.exits import ExitNetwork
@@ -50,7 +51,7 @@ class Outcomes:
         return stays + leaves, by_outlet.flatten(0, 1)
 
 
-def train_exit(data: Dataset, settings: Mapping[str, Any]) -> dict[str, Any]:
+def train_exit(data: Dataset, settings: Mapping[str, Any], shelf: Shelf | None = None) -> dict[str, Any]:
     """The network's arrays and its training curve; no network where nothing ever leaves."""
     if not data.exits:
         return {"network": None, "curves": {}}
@@ -91,5 +92,8 @@ def train_exit(data: Dataset, settings: Mapping[str, Any]) -> dict[str, Any]:
     network = Network.random([len(features), *hidden, len(leaves)], settings["activation"], stream)
     rates = (leaves.sum(1) + 0.01) / (at_risk.sum(1).repeat_interleave(data.outlets) + 1)
     network.layers[-1][:, 0] = rates.log()
-    curve = fit([network], loss, draw, lambda: loss(held_out, False), steps, batch, settings, stream, "exit network")
+    checkpoint = shelf and Checkpoint(shelf, picks, stream)
+    curve = fit(
+        [network], loss, draw, lambda: loss(held_out, False), steps, batch, settings, stream, "exit network", checkpoint
+    )
     return {"network": ExitNetwork(network, data.edges, data.outlets).tree, "curves": {"exit": np.asarray(curve)}}

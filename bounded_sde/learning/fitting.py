@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from bounded_sde.core.hardware import keep_freed_memory
 from bounded_sde.errors import BsdeError
+from bounded_sde.learning.checkpoint import Checkpoint
 from bounded_sde.learning.optimiser import Optimiser
 from bounded_sde.sampling.networks import Network
 from bounded_sde.sampling.rollout import take
@@ -31,6 +32,7 @@ def fit(
     settings: Mapping[str, Any],
     stream: torch.Generator,
     title: str,
+    checkpoint: Checkpoint | None = None,
 ) -> np.ndarray:
     """Train in place, and return the curve: rows of step, training loss and held-out loss.
 
@@ -52,19 +54,23 @@ def fit(
         running.add_(value.detach())
         columns.add_(batch).remainder_(batches * batch)
 
-    def check() -> tuple[Tensor, list[Tensor]]:
-        with torch.no_grad():
-            return held_out().double(), [layer.clone() for layer in layers]
+    @torch.no_grad()
+    def check() -> list[Tensor]:
+        return [held_out().double(), *(layer.clone() for layer in layers)]
 
     # The last weights still jitter with the last few batches; their mean over many does not.
-    means, averaged = [layer.clone() for layer in layers], 0
+    means = [layer.clone() for layer in layers]
     best = last = check()
     curve = [(0, math.nan, float(best[0].mean()))]
     for layer in layers:
         layer.requires_grad_(True)
     run = _replayed(step, stream) if stream.device.type == "cuda" else step
-    for done in tqdm(range(steps), desc=title, leave=False, disable=None):
+    state = [*layers, *means, running, *optimiser.state]
+    first, averaged, curve = (checkpoint and checkpoint.restore([*state, *best])) or (0, 0, curve)
+    for done in tqdm(range(first, steps), desc=title, leave=False, disable=None, initial=first, total=steps):
         if done and done % batches == 0:
+            if checkpoint:  # here the pool is spent, so it need not be saved
+                checkpoint.offer([*state, *best], [done, averaged, curve])
             for rows, fresh in zip(pool, draw(batches * batch), strict=True):
                 rows.copy_(fresh)
         if done % 40 == 0 or done in (2, 5, 10, 20):
@@ -83,10 +89,10 @@ def fit(
             curve.append((done + 1, float(running) / (done + 1 - curve[-1][0]), float(last[0].mean())))
             _require_finite(running, title)
             running.zero_()
-            best = min(best, last, key=lambda checkpoint: float(checkpoint[0].mean()))
+            best = min(best, last, key=lambda checked: float(checked[0].mean()))
     gain = last[0] - best[0]
     clearly_better = gain.mean() > 3 * gain.std(correction=0) / math.sqrt(len(gain))
-    for layer, kept in zip(layers, (best if clearly_better else last)[1], strict=True):
+    for layer, kept in zip(layers, (best if clearly_better else last)[1:], strict=True):
         layer.requires_grad_(False).copy_(kept)
     return np.array(curve)
 

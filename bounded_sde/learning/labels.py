@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import scipy
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 from tqdm import tqdm
 
@@ -36,7 +36,7 @@ def label_points(
     scale = torch.as_tensor(settings["scale"] or 1.0).to(targets)
     if scale.shape not in ((), targets.shape[1:]):
         raise BsdeError(f"label.scale: expected one number, or one for each of {targets.shape[1]} coordinates")
-    tree = KDTree(
+    tree = scipy.spatial.KDTree(
         _wrapped(points, periods), leafsize=64, balanced_tree=False, boxsize=periods if periods.any() else None
     )
     places, origins, lengths = (

@@ -4,6 +4,8 @@ On small networks that rotation gives several times the accuracy for the same ti
 weight is what makes a surrogate fast.
 """
 
+from itertools import chain
+
 import torch
 from torch import Tensor
 
@@ -19,6 +21,10 @@ class Optimiser:
         self._mean, self._square = ([torch.zeros_like(layer) for layer in layers] for _ in range(2))
         self._covariances = [[layer.new_zeros(size, size) for size in layer.shape] for layer in layers]
         self._bases = [[torch.eye(size, device=layer.device) for size in layer.shape] for layer in layers]
+
+    @property
+    def state(self) -> list[Tensor]:
+        return [self._steps, *self._mean, *self._square, *chain(*self._covariances, *self._bases)]
 
     @torch.no_grad()
     def step(self, gradients: tuple[Tensor, ...]) -> None:

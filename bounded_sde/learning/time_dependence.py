@@ -1,8 +1,8 @@
 """Whether tracks need time as a context coordinate."""
 
 import numpy as np
+import scipy
 import torch
-from scipy.spatial import KDTree
 
 from bounded_sde.core.case import Case
 from bounded_sde.core.streams import numpy_stream
@@ -36,7 +36,7 @@ def needs_time(case: Case, tracks: Tracks) -> bool:
         return False
 
     def squared_errors(places: np.ndarray) -> np.ndarray:
-        _, near = KDTree(places[~asked]).query(places[asked], NEIGHBOURS)
+        _, near = scipy.spatial.KDTree(places[~asked]).query(places[asked], NEIGHBOURS)
         return (targets[~asked][near].mean(1) - targets[asked]) ** 2
 
     without = squared_errors(points[:, :-1])

@@ -1,6 +1,7 @@
 """Compiling a step into one loop."""
 
 import logging
+import platform
 import warnings
 from collections.abc import Callable, Sequence
 
@@ -34,9 +35,21 @@ def fuse(step: Kernel, example: Sequence[Tensor]) -> Kernel:
             graph = trace(*example)
             symbols = [node.meta["val"] for node in graph.graph.find_nodes(op="placeholder")]
             with _guards.tracing(_guards.TracingContext(symbols[0].fake_mode)):
-                fused = _inductor.compile(graph, symbols, OPTIONS)
+                fused = _inductor.compile(graph, symbols, OPTIONS | _scheduling())
             fused(*example)
     except Exception as error:  # no C++ compiler, or a Python equation that branches on its data
         log.warning("running uncompiled, which is slower: %s", str(error).strip().partition("\n")[0][:200])
         return step
     return fused
+
+
+def _scheduling() -> dict[str, str]:
+    """On x86 GCC keeps the source's order unless asked, so a step's long chains would run one after another.
+
+    `march` is the only setting that reaches the compiler's command line.
+    """
+    from torch._inductor import config, cpp_builder
+
+    if platform.machine() == "x86_64" and getattr(config.cpp, "march", "") is None and cpp_builder.is_gcc():
+        return {"cpp.march": "native -fschedule-insns -fsched-pressure"}
+    return {}

@@ -50,7 +50,9 @@ class BranchingGenerator(Generator):
         for known, network in enumerate(self.networks, given):
             _draw(network(seen[:known]), stream, seen[known])
         drawn = iter(seen[given:].to(self.dtype))
-        return [next(drawn).mul_(scale) if scale else seen.new_zeros(()).expand_as(seen[0]) for scale in self.scale.tolist()]
+        return [
+            next(drawn).mul_(scale) if scale else seen.new_zeros(()).expand_as(seen[0]) for scale in self.scale.tolist()
+        ]
 
     def branches(self, seen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The log chance of each branch, the noise with which it would give the target, and its gain.
@@ -71,13 +73,15 @@ def _gain(log_gain: Tensor) -> Tensor:
 
 def _draw(outputs: Tensor, stream: torch.Generator, into: Tensor) -> None:
     """Fill `into` from a network's log odds, shifts and log gains."""
-    outputs = outputs.unflatten(0, (3, -1))
-    odds = outputs[0].clamp_(-60, 60).exp_()
+    log_odds, shifts, log_gains = outputs.unflatten(0, (3, -1))
+    odds = log_odds.clamp_(-60, 60).exp_()
     for branch in range(1, len(odds)):
         odds[branch] += odds[branch - 1]
-    level = torch.rand(odds.shape[1], generator=stream, device=stream.device).mul_(odds[-1])
-    chosen = odds[:-1].le_(level).sum(0).long()
-    shift, log_gain = outputs[1:].gather(1, chosen.expand(2, 1, -1))[:, 0]
+    level = into.uniform_(generator=stream).mul_(odds[-1])
+    shift, log_gain = shifts[0], log_gains[0]
+    for branch, passed in enumerate(odds[:-1].le_(level), 1):  # faster than a gather
+        shift.lerp_(shifts[branch], passed)
+        log_gain.lerp_(log_gains[branch], passed)
     torch.addcmul(shift, _gain(log_gain), into.normal_(generator=stream), out=into)
 
 

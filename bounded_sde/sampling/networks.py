@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import torch
@@ -19,7 +19,8 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh,
 }
 UNIT_INPUT = {"hardswish": (math.sqrt(33) - 3) / 2, "leaky_relu": 1.0, "tanh": 20.0}  # what each maps to 1
-CHUNK = {"cpu": 32_768, "cuda": 1 << 20}  # on a CPU, what keeps a layer's output in the last cache
+CHUNK = {"cpu": 65_536, "cuda": 1 << 20}  # on a CPU, what keeps a layer's output in the last cache
+TILE = {"cpu": 1024, "cuda": 1 << 20}  # threads share out a batch of thin products far better than one long one
 
 
 @dataclass
@@ -45,14 +46,19 @@ class Network:
         """All outputs, or only the first `outputs`."""
         activate = ACTIVATIONS[self.activation]
         *body, last = self._with_constant_unit()
-        results = []
-        for hidden in inputs.T.split(CHUNK[last.device.type]):
+        chunk, tile = CHUNK[last.device.type], TILE[last.device.type]
+        whole, rest = divmod(inputs.shape[1], chunk)
+        sizes = [size for size in (*[chunk] * whole, rest - rest % tile, rest % tile) if size]
+        result = inputs.new_empty(len(last[:outputs]), inputs.shape[1])
+        for start, size in zip(accumulate(sizes, initial=0), sizes, strict=False):
+            hidden = inputs[:, start : start + size].unflatten(1, (-1, min(size, tile))).permute(1, 2, 0)
             for weight in body:
-                hidden = activate(hidden @ weight.T)
+                hidden = activate(hidden.bmm(weight.T.expand(len(hidden), -1, -1)))
                 if dropout is not None:
-                    hidden = torch.cat([hidden[:, :1], dropout(hidden[:, 1:])], 1)
-            results.append(last[:outputs] @ hidden.T)
-        return torch.cat(results, 1) if len(results) > 1 else results[0]
+                    hidden = torch.cat([hidden[..., :1], dropout(hidden[..., 1:])], -1)
+            values = last[:outputs].expand(len(hidden), -1, -1).bmm(hidden.mT).transpose(0, 1)
+            result[:, start : start + size].view_as(values).copy_(values)
+        return result
 
     def _with_constant_unit(self) -> list[Tensor]:
         """Weights under which one extra unit of each layer is always 1, and so carries the next one's bias.

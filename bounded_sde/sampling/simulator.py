@@ -20,8 +20,7 @@ from bounded_sde.sampling.noise import seed_words
 from bounded_sde.sampling.rollout import Block, Cloud, Job, Sampler, drop, precision_for, take
 from bounded_sde.sampling.step import FAULT, INSIDE, Step
 
-SWEEP_COST = {"cpu": 6, "cuda": 400}  # of removing exited particles, in steps
-FIRST_SWEEP, LONGEST_SWEEP = 40, 400
+SWEEP_COST = {"cpu": 2, "cuda": 20}  # of removing exited particles, in steps
 
 
 class Simulator(Sampler):
@@ -77,13 +76,14 @@ class Simulator(Sampler):
         return self.compile == "true" or (self.compile == "auto" and worthwhile)
 
     def advance(self, cloud: Cloud, start: int, end: int, block: Block) -> Cloud:
-        step, last, length = start * self.case.substeps, end * self.case.substeps, FIRST_SWEEP
+        cost = SWEEP_COST[self.device.type]
+        step, last, length = start * self.case.substeps, end * self.case.substeps, 15.0 * cost
         while step < last and (before := len(cloud)):
             until = step + math.ceil((last - step) / max(round((last - step) / length), 1))
             cloud = self._sweep(cloud, step, until, block)
             # This length balances the cost of sweeping against that of stepping particles that have left.
             rate = (before - len(cloud) + 1) / before / (until - step)
-            step, length = until, min(math.ceil(math.sqrt(2 * SWEEP_COST[self.device.type] / rate)), 2 * length, LONGEST_SWEEP)
+            step, length = until, min(math.sqrt(2 * cost / rate), 50 * cost)
         return cloud
 
     def _sweep(self, cloud: Cloud, first: int, last: int, block: Block) -> Cloud:

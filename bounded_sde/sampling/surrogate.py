@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+import scipy
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -37,7 +38,9 @@ class Surrogate(Sampler):
         self.first_time, self._naive = tree["first_time"], tree["variant"] != "hybrid"
         self.encoding = Encoding(self.case, **tree["encoding"])
         self.regions = Regions(**tree["regions"])
-        generators = {name: generator_from_tree(part, self.device, self.dtype) for name, part in tree["generators"].items()}
+        generators = {
+            name: generator_from_tree(part, self.device, self.dtype) for name, part in tree["generators"].items()
+        }
         self.exit_generator = generators.pop("exit", None)
         self.generators = {int(lag): generator for lag, generator in generators.items()}
         self.exits = None if tree["exit"] is None else ExitNetwork.from_tree(tree["exit"], self.device)
@@ -87,10 +90,8 @@ class Surrogate(Sampler):
                     f"{latest:g}; ask for earlier times, or set extrapolate (generate.extrapolate=true)"
                 )
         if (cover := self.tree["cover"]) is not None:
-            from scipy.spatial import KDTree  # slow to import, and only models of data need it
-
             points = torch.stack(self.encoding.standardise(cloud.state, cloud.context)[: len(cloud.state)])
-            gaps, _ = KDTree(cover["points"]).query(points.T.cpu().numpy(), workers=-1)
+            gaps, _ = scipy.spatial.KDTree(cover["points"]).query(points.T.cpu().numpy(), workers=-1)
             if gaps.max() > cover["radius"]:
                 start = self.case.describe(cloud.state[:, gaps.argmax()].cpu())
                 raise ExtrapolationError(
