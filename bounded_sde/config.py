@@ -47,7 +47,6 @@ CHOICES = {
 SWITCHES = ["simulate.check_dt", "learn.wall_features", "generate.extrapolate", "evaluate.strict"]
 FRACTIONS = [
     "exit.dropout",
-    "learn.bin_growth",
     *(f"{net}.{key}" for net in _NETWORKS for key in ("rate", "weight_decay")),
 ]
 WIDTHS = ["exit.hidden", "generator.hidden", "generator.step_hidden", "generator.exit_hidden"]

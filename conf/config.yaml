@@ -22,7 +22,6 @@ simulate:
 learn:
   variant: hybrid
   lags: auto
-  bin_growth: 0.25
   wall_features: true
   chart: null
 

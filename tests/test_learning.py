@@ -61,7 +61,9 @@ def test_a_generator_draws_from_its_own_density():
 def test_cushions_give_back_what_they_were_given(name):
     simulator = bs.load_simulator(name)
     domain, faces = simulator.case.domain, list(range(len(simulator.case.domain.kinds)))
-    paths = simulator.sample(simulator.starts(simulator.case.spec.get("start", "uniform"), 4000), [0, 5 * simulator.case.dt_obs])
+    paths = simulator.sample(
+        simulator.starts(simulator.case.spec.get("start", "uniform"), 4000), [0, 5 * simulator.case.dt_obs]
+    )
     starts, ends = torch.from_numpy(paths.state[paths.exit_wall < 0]).double().permute(1, 2, 0)
     cushions = cushions_for(domain, faces, np.full(len(faces), 0.02), starts, ends)
     there = stretched(domain, ends, cushions, np.random.default_rng(0))

@@ -176,7 +176,9 @@ def test_normals_are_normal_and_independent():
         assert np.abs(np.corrcoef(values) - np.eye(6)).max() < 4 / 200_000**0.5
 
 
-@pytest.mark.parametrize(("name", "low", "high"), [("sin", -9, 9),("erf", -9, 9), ("cos", -9, 9), ("exp", -80, 80), ("log", 1e-9, 50)])
+@pytest.mark.parametrize(
+    ("name", "low", "high"), [("sin", -9, 9), ("erf", -9, 9), ("cos", -9, 9), ("exp", -80, 80), ("log", 1e-9, 50)]
+)
 def test_polynomials_match_the_library(name, low, high):
     x = torch.linspace(low, high, 100_001)
     absolute = 2e-6 if name in ("sin", "cos", "erf") else 1e-37

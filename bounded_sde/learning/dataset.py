@@ -84,7 +84,7 @@ class Dataset:
         self.on_walls = tracks.walls == case.domain.walls
         self.outlets = len(case.domain.faces("absorb")) if self.on_walls else 1
         self.lags = choose_lags(tracks.length[self.part == TRAIN], learn["lags"]) if self.variant == "hybrid" else [1]
-        self.edges = time_bins(self.lags, 1 + learn["bin_growth"])
+        self.edges = time_bins(self.lags)
 
         self.dtype = torch.float64
         survey = self.draw(1, TRAIN, SURVEY, numpy_stream(seed, "survey"))
@@ -178,6 +178,14 @@ class Dataset:
 
     def state_at(self, row: Tensor) -> Tensor:
         return torch.stack(self._state.index_select(0, row).unbind(1)).to(self.dtype)
+
+    def later(self, windows: Windows, lag: int) -> tuple[Tensor, Tensor]:
+        """The state and context `lag` observations on, or at the run's last if that comes first."""
+        steps = windows.ahead.clamp(max=lag)
+        context = windows.context.clone()
+        if self.timed:
+            context[-1] += steps * self.case.dt_obs
+        return self.state_at(windows.row + steps), context
 
     def of_runs(self, name: str, run: Tensor) -> Tensor:
         """A field of the tracks for each of `run`, on the device."""

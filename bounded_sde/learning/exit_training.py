@@ -1,6 +1,7 @@
 """Training the exit network by cross-entropy, with censored tracks counted as far as they go."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,27 @@ class Outcomes:
         return stays + leaves, by_outlet.flatten(0, 1)
 
 
+@torch.no_grad()
+def look_ahead(data: Dataset, exits: ExitNetwork, windows: Windows, at_risk: Tensor, leaves: Tensor) -> None:
+    """Replace what became of each window in the later bins by what `exits` expects from part of the way.
+
+    For a Markov process that has the same mean and far less noise, and it needs no record of the rest.
+    """
+    opens, leaves = [0, *exits.edges], leaves.view(len(at_risk), exits.outlets, -1)
+    pending = list(enumerate(pairwise(opens)))
+    for lag in data.lags:
+        # The bins that, seen from `lag` later, begin and end on edges again.
+        fitting = (item for item in pending if all(edge - lag in opens for edge in item[1]))
+        shifted = {i: [opens.index(edge - lag) for edge in span] for i, span in fitting}
+        if shifted:
+            features = data.encoding.features(*data.later(windows, lag))
+            reached, left = exits.shares(features, opens[max(last for _, last in shifted.values())])
+            inside = (windows.ahead >= lag).float()
+            for i, (first, last) in shifted.items():
+                at_risk[i], leaves[i] = inside * reached[first], inside * left[first:last].sum(0)
+        pending = [item for item in pending if item[0] not in shifted]
+
+
 def train_exit(data: Dataset, settings: Mapping[str, Any], shelf: Shelf | None = None) -> dict[str, Any]:
     """The network's arrays and its training curve; no network where nothing ever leaves."""
     if not data.exits:
@@ -65,16 +87,19 @@ def train_exit(data: Dataset, settings: Mapping[str, Any], shelf: Shelf | None =
     fixed = None if settings["pairs"] is None else examples(data.draw(0, TRAIN, settings["pairs"], picks))
 
     def draw(count: int) -> Batch:
-        if fixed is None:
-            windows = data.draw_balanced(0, TRAIN, count, picks)
-            if data.case.data is None and len(data.lags) > 1:
-                # Only a path's start sees the last bins, and starts are also where users' paths begin.
-                starts = data.draw_balanced(FIRST, TRAIN, -(-count // START_EVERY), picks)
-                for name, rows in vars(windows).items():
-                    rows[..., ::START_EVERY] = getattr(starts, name)
+        if fixed is not None:
+            chosen = torch.from_numpy(picks.integers(fixed[0].shape[1], size=count)).to(data.device)
+            return [rows[:, chosen] for rows in fixed]
+        windows = data.draw_balanced(0, TRAIN, count, picks)
+        if data.case.data is not None:  # tracks may have memory
             return examples(windows)
-        chosen = torch.from_numpy(picks.integers(fixed[0].shape[1], size=count)).to(data.device)
-        return [rows[:, chosen] for rows in fixed]
+        # Walls soon drain their surroundings, where users' paths may well begin.
+        starts = data.draw_balanced(FIRST, TRAIN, -(-count // START_EVERY), picks)
+        for name, rows in vars(windows).items():
+            rows[..., ::START_EVERY] = getattr(starts, name)
+        batch = examples(windows)
+        look_ahead(data, exits, windows, *batch[1:])
+        return batch
 
     def thin(hidden: Tensor) -> Tensor:
         kept = torch.rand(hidden.shape, generator=stream, device=data.device) >= settings["dropout"]
@@ -88,12 +113,13 @@ def train_exit(data: Dataset, settings: Mapping[str, Any], shelf: Shelf | None =
 
     held_out = examples(data.draw(0, VALIDATION, 100_000, picks))
     hidden, steps, batch = size_for(settings, data.count(0, TRAIN) if fixed is None else fixed[0].shape[1])
-    features, at_risk, leaves = draw(50_000)
+    features, at_risk, leaves = examples(data.draw(0, TRAIN, 50_000, picks))
     network = Network.random([len(features), *hidden, len(leaves)], settings["activation"], stream)
     rates = (leaves.sum(1) + 0.01) / (at_risk.sum(1).repeat_interleave(data.outlets) + 1)
     network.layers[-1][:, 0] = rates.log()
+    exits = ExitNetwork(network, data.edges, data.outlets)
     checkpoint = shelf and Checkpoint(shelf, picks, stream)
     curve = fit(
         [network], loss, draw, lambda: loss(held_out, False), steps, batch, settings, stream, "exit network", checkpoint
     )
-    return {"network": ExitNetwork(network, data.edges, data.outlets).tree, "curves": {"exit": np.asarray(curve)}}
+    return {"network": exits.tree, "curves": {"exit": np.asarray(curve)}}

@@ -9,6 +9,7 @@ import numpy as np
 from bounded_sde.errors import BsdeError, check_list
 
 MAX_LAGS = 5
+BINS_BETWEEN = 8  # at most, from one lag to the next
 LONGEST = 1000
 MIN_WINDOWS = 4000  # disjoint ones, for a lag to be worth a network
 
@@ -34,10 +35,13 @@ def choose_lags(lengths: np.ndarray, asked: Any) -> list[int]:
     return lags
 
 
-def time_bins(lags: list[int], ratio: float) -> list[int]:
-    """The ends of the bins: every lag, and enough between them that each is at most about `ratio` times the last."""
-    edges = {1}
+def time_bins(lags: list[int]) -> list[int]:
+    """The ends of the bins: every lag, and a few of its multiples on the way to the next.
+
+    >>> time_bins([1, 5, 15, 30])
+    [1, 2, 3, 4, 5, 10, 15, 30]
+    """
+    edges = set(lags)
     for short, long in pairwise(lags):
-        parts = math.ceil(math.log(long / short, max(ratio, 1.01)))
-        edges.update(round(short * (long / short) ** (part / parts)) for part in range(1, parts + 1))
+        edges.update(range(short, long, short * math.ceil(long / short / BINS_BETWEEN)))
     return sorted(edges)

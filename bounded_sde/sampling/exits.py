@@ -33,6 +33,12 @@ class ExitNetwork:
     def probability(self, features: Tensor, lag: int) -> Tensor:
         return 1 - 1 / _inverse_survival(self.odds(features, lag))[-1]
 
+    def shares(self, features: Tensor, lag: int) -> tuple[Tensor, Tensor]:
+        """The chance of reaching each bin, [bin, particle], and of leaving in it, [bin, outlet, particle]."""
+        odds = self.odds(features, lag)
+        survival = _inverse_survival(odds).reciprocal_()
+        return torch.cat([torch.ones_like(survival[:1]), survival[:-1]]), odds * survival[:, None]
+
     def sample(self, features: Tensor, lag: int, stream: torch.Generator) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Whether each particle leaves; and the index, bin and outlet of those that do."""
         odds = self.odds(features, lag)
