@@ -49,14 +49,15 @@ def train(
             check_time_step(simulator)
         blocks = stream_blocks(simulator, job, training_law(simulator), None)
         tracks = tracks_from_paths(blocks, job.paths * len(job.steps))
+        replayer = simulator.as_for(job)
     else:
-        tracks, _ = import_tracks(problem)
+        tracks, replayer = import_tracks(problem)[0], None
     data = Dataset(problem, tracks, config["learn"], seed, pick_device(device))
     generators = {
         task.name: train_generator(task, make_labels(task, config["label"]), config["generator"])
         for task in tasks_of(data)
     }
-    model = assemble(data, train_exit(data, config["exit"]), generators)
+    model = assemble(data, train_exit(data, config["exit"], replayer), generators)
     model.tree["training_seconds"] = time.perf_counter() - started
     return model
 

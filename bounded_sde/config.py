@@ -26,6 +26,7 @@ WHOLE_NUMBERS = {
     **{f"{net}.{key}": (1, 10**9) for net in _NETWORKS for key in ("epochs", "batch")},
     **{f"exit.{key}": (1, 10**9) for key in ("steps", "pairs")},
     **{f"generator.{key}": (1, 10**9) for key in ("label_steps", "label_batch")},
+    "exit.replays": (0, 64),
     "generator.branches": (0, 32),
     "generator.steps": (0, 10**9),
 }
@@ -42,7 +43,7 @@ CHOICES = {
     "learn.variant": ("hybrid", "all", "confined"),
     "label.solver": ("angle", "published"),
     **{f"{net}.optimiser": ("soap", "adam") for net in _NETWORKS},
-    **{f"{net}.activation": ("hardswish", "leaky_relu", "tanh") for net in _NETWORKS},
+    **{f"{net}.activation": ("leaky_relu", "silu", "tanh") for net in _NETWORKS},
 }
 SWITCHES = ["simulate.check_dt", "learn.wall_features", "generate.extrapolate", "evaluate.strict"]
 FRACTIONS = [

@@ -36,19 +36,20 @@ label:
 
 exit:
   hidden: [47, 47, 47]
-  activation: hardswish
+  activation: silu
   optimiser: soap
   rate: 0.01
   weight_decay: 0
   dropout: 0
-  steps: 5000
+  steps: 12000
   epochs: 30
-  batch: 8192
+  batch: 2048
   pairs: null
+  replays: 8
 
 generator:
   hidden: [31, 31, 31]
-  activation: hardswish
+  activation: silu
   branches: 5
   optimiser: soap
   rate: 0.01

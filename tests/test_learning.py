@@ -14,7 +14,7 @@ from bounded_sde.learning.labels import label_points
 from bounded_sde.learning.reverse_ode import solve_as_published, solve_in_angle
 from bounded_sde.sampling.cushions import cushions_for, stretched, unstretched
 from bounded_sde.sampling.generators import BranchingGenerator
-from bounded_sde.sampling.networks import Network
+from bounded_sde.sampling.networks import ACTIVATIONS, Network
 from bounded_sde.sampling.rollout import drop
 
 SMALL = {**TINY, "learn.lags": [1, 2]}
@@ -43,13 +43,38 @@ def test_neighbours_are_found_across_a_periodic_seam():
     assert radius == pytest.approx(0.02) and abs(y.item()) < 1e-3
 
 
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_a_network_gives_the_same_in_training_and_in_use(activation):
+    stream = torch.Generator().manual_seed(0)
+    network, x = Network.random([4, 9, 7, 5], activation, stream), torch.randn(4, 20_001, generator=stream)
+    x[0] = 1
+    with torch.no_grad():
+        used = network(x, outputs=3)
+    hidden = x
+    for layer in network.layers[:-1]:
+        hidden = torch.cat([x[:1], ACTIVATIONS[activation](layer @ hidden)])
+    for outputs in (used, network(x)[:3]):
+        torch.testing.assert_close(outputs, network.layers[-1][:3] @ hidden)
+
+
+def test_replays_teach_exits_that_few_paths_cannot():
+    case = interval_case(diffusion=["s"], vary={"s": [0.3, 0.6]}, dt=0.05, horizon=0.8)
+    settings = {**TINY, "simulate.paths": 4000, "learn.lags": [1, 2, 4], "exit.steps": 400, "exit.replays": 8}
+    model = bs.train(case, "quick", settings=settings)
+    x = np.linspace(0.02, 0.98, 25)
+    for time in (0.1, 0.4):
+        error = 1 - model.exit_probability(x[:, None], time, {"s": 0.5})
+        error -= interval_survival(x, np.array([0.25 * time]), 1)[:, 0]
+        assert np.abs(error).max() < 0.01
+
+
 def test_a_generator_draws_from_its_own_density():
     stream = torch.Generator().manual_seed(0)
-    networks = [Network.random([1 + before, 7, 9], "hardswish", stream) for before in range(2)]
+    networks = [Network.random([1 + before, 7, 9], "silu", stream) for before in range(2)]
     for network in networks:
         network.layers[-1] *= 12
     generator = BranchingGenerator(networks, np.array([2.0, 0.0, 0.5]), np.zeros((0, 3)), torch.float32)
-    one = torch.ones(1, 70_000)  # a whole chunk, some whole tiles, and a rest
+    one = torch.ones(1, 70_000)  # whole chunks, and a rest
     first, still, second = generator.sample(stream, one)
     log_chance, noise, _ = generator.branches(torch.stack([one[0], first / 2, second / 0.5]))
     quantiles = (log_chance.exp() * torch.special.ndtr(noise)).sum(1).numpy()

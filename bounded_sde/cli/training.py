@@ -164,7 +164,8 @@ class Training:
                     write_tree(unfinished, "checkpoint", tree)
 
             shelf = Shelf(lambda: read_tree(file, "checkpoint") if file.exists() else None, save)
-            return train_exit(self.dataset, self.config["exit"], shelf)
+            simulator = self.simulator.as_for(self.job) if self.case.data is None else None
+            return train_exit(self.dataset, self.config["exit"], simulator, shelf)
 
         return self._learned("train-exit", "exit", {}, make)
 

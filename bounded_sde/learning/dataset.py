@@ -179,14 +179,6 @@ class Dataset:
     def state_at(self, row: Tensor) -> Tensor:
         return torch.stack(self._state.index_select(0, row).unbind(1)).to(self.dtype)
 
-    def later(self, windows: Windows, lag: int) -> tuple[Tensor, Tensor]:
-        """The state and context `lag` observations on, or at the run's last if that comes first."""
-        steps = windows.ahead.clamp(max=lag)
-        context = windows.context.clone()
-        if self.timed:
-            context[-1] += steps * self.case.dt_obs
-        return self.state_at(windows.row + steps), context
-
     def of_runs(self, name: str, run: Tensor) -> Tensor:
         """A field of the tracks for each of `run`, on the device."""
         return torch.from_numpy(getattr(self.tracks, name)[run.cpu().numpy()]).to(self.device)

@@ -1,7 +1,7 @@
 """Training the exit network by cross-entropy, with censored tracks counted as far as they go."""
 
 from collections.abc import Mapping
-from itertools import pairwise
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,13 @@ from bounded_sde.core.streams import numpy_stream, torch_stream
 from bounded_sde.learning.checkpoint import Checkpoint, Shelf
 from bounded_sde.learning.dataset import FIRST, SURVEY, TRAIN, VALIDATION, Dataset, Windows
 from bounded_sde.learning.fitting import Batch, fit, size_for
+from bounded_sde.learning.foresight import Foresight
 from bounded_sde.sampling.exits import ExitNetwork
 from bounded_sde.sampling.networks import Network
+from bounded_sde.sampling.simulator import Simulator
 
 START_EVERY = 3
+ROUNDS = 80  # of labelling, at least: each takes what the network has learnt one bin further
 
 
 class Outcomes:
@@ -52,28 +55,9 @@ class Outcomes:
         return stays + leaves, by_outlet.flatten(0, 1)
 
 
-@torch.no_grad()
-def look_ahead(data: Dataset, exits: ExitNetwork, windows: Windows, at_risk: Tensor, leaves: Tensor) -> None:
-    """Replace what became of each window in the later bins by what `exits` expects from part of the way.
-
-    For a Markov process that has the same mean and far less noise, and it needs no record of the rest.
-    """
-    opens, leaves = [0, *exits.edges], leaves.view(len(at_risk), exits.outlets, -1)
-    pending = list(enumerate(pairwise(opens)))
-    for lag in data.lags:
-        # The bins that, seen from `lag` later, begin and end on edges again.
-        fitting = (item for item in pending if all(edge - lag in opens for edge in item[1]))
-        shifted = {i: [opens.index(edge - lag) for edge in span] for i, span in fitting}
-        if shifted:
-            features = data.encoding.features(*data.later(windows, lag))
-            reached, left = exits.shares(features, opens[max(last for _, last in shifted.values())])
-            inside = (windows.ahead >= lag).float()
-            for i, (first, last) in shifted.items():
-                at_risk[i], leaves[i] = inside * reached[first], inside * left[first:last].sum(0)
-        pending = [item for item in pending if item[0] not in shifted]
-
-
-def train_exit(data: Dataset, settings: Mapping[str, Any], shelf: Shelf | None = None) -> dict[str, Any]:
+def train_exit(
+    data: Dataset, settings: Mapping[str, Any], simulator: Simulator | None, shelf: Shelf | None = None
+) -> dict[str, Any]:
     """The network's arrays and its training curve; no network where nothing ever leaves."""
     if not data.exits:
         return {"network": None, "curves": {}}
@@ -91,14 +75,13 @@ def train_exit(data: Dataset, settings: Mapping[str, Any], shelf: Shelf | None =
             chosen = torch.from_numpy(picks.integers(fixed[0].shape[1], size=count)).to(data.device)
             return [rows[:, chosen] for rows in fixed]
         windows = data.draw_balanced(0, TRAIN, count, picks)
-        if data.case.data is not None:  # tracks may have memory
-            return examples(windows)
-        # Walls soon drain their surroundings, where users' paths may well begin.
-        starts = data.draw_balanced(FIRST, TRAIN, -(-count // START_EVERY), picks)
-        for name, rows in vars(windows).items():
-            rows[..., ::START_EVERY] = getattr(starts, name)
+        if simulator is not None:  # walls soon drain their surroundings, where users' paths may well begin
+            starts = data.draw_balanced(FIRST, TRAIN, -(-count // START_EVERY), picks)
+            for name, rows in vars(windows).items():
+                rows[..., ::START_EVERY] = getattr(starts, name)
         batch = examples(windows)
-        look_ahead(data, exits, windows, *batch[1:])
+        if foresight is not None:
+            foresight.relabel(windows, batch[1], batch[2], picks)
         return batch
 
     def thin(hidden: Tensor) -> Tensor:
@@ -112,14 +95,16 @@ def train_exit(data: Dataset, settings: Mapping[str, Any], shelf: Shelf | None =
         return (at_risk * total).sum(0) - (leaves * logits).sum(0)
 
     held_out = examples(data.draw(0, VALIDATION, 100_000, picks))
-    hidden, steps, batch = size_for(settings, data.count(0, TRAIN) if fixed is None else fixed[0].shape[1])
+    replays = settings["replays"] if simulator and fixed is None else 0
+    available = data.count(0, TRAIN) * max(replays, 1) if fixed is None else fixed[0].shape[1]
+    hidden, steps, batch = size_for(settings, available)
     features, at_risk, leaves = examples(data.draw(0, TRAIN, 50_000, picks))
     network = Network.random([len(features), *hidden, len(leaves)], settings["activation"], stream)
     rates = (leaves.sum(1) + 0.01) / (at_risk.sum(1).repeat_interleave(data.outlets) + 1)
     network.layers[-1][:, 0] = rates.log()
     exits = ExitNetwork(network, data.edges, data.outlets)
-    checkpoint = shelf and Checkpoint(shelf, picks, stream)
-    curve = fit(
-        [network], loss, draw, lambda: loss(held_out, False), steps, batch, settings, stream, "exit network", checkpoint
-    )
+    foresight = Foresight(data, exits, simulator, replays, steps * batch) if simulator and replays else None
+    checkpoint, draws = shelf and Checkpoint(shelf, picks, stream), ROUNDS if foresight else 1
+    check = partial(loss, held_out, False)
+    curve = fit([network], loss, draw, check, steps, batch, settings, stream, "exit network", checkpoint, draws)
     return {"network": exits.tree, "curves": {"exit": np.asarray(curve)}}

@@ -1,7 +1,8 @@
 """The training loop that every network shares."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ from bounded_sde.sampling.rollout import take
 Batch = list[Tensor]  # each [row, example]
 POOL = 1 << 18  # examples drawn at a time
 CHECKS = 10
-AVERAGE_FROM = 0.65
+AVERAGE_FROM = 0.65  # of the steps; until then the mean of the weights is over the recent ones
+RECENT = 25
 
 
 def fit(
@@ -33,17 +35,19 @@ def fit(
     stream: torch.Generator,
     title: str,
     checkpoint: Checkpoint | None = None,
+    draws: int = 1,
 ) -> np.ndarray:
     """Train in place, and return the curve: rows of step, training loss and held-out loss.
 
     `loss` and `held_out` give one value for each example. The last weights are kept unless earlier ones,
-    those from before training included, are clearly better on the held-out examples.
+    those from before training included, are clearly better on the held-out examples. `draw` is called at least
+    `draws` times, where the steps allow.
     """
     keep_freed_memory()
     soap = settings["optimiser"] == "soap"
     layers = [layer for network in networks for layer in network.layers]
     optimiser = Optimiser(layers, soap, settings["weight_decay"])
-    batches = max(min(POOL // batch, steps), 1)
+    batches = max(min(POOL // batch, steps // draws), 1)
     pool = draw(batches * batch)
     columns = torch.arange(batch, device=stream.device)
     running = torch.zeros((), device=stream.device)
@@ -71,18 +75,19 @@ def fit(
         if done and done % batches == 0:
             if checkpoint:  # here the pool is spent, so it need not be saved
                 checkpoint.offer([*state, *best], [done, averaged, curve])
-            for rows, fresh in zip(pool, draw(batches * batch), strict=True):
-                rows.copy_(fresh)
+            with _swapped(layers, means):  # `draw` may ask the networks for labels
+                for rows, fresh in zip(pool, draw(batches * batch), strict=True):
+                    rows.copy_(fresh)
         if done % 40 == 0 or done in (2, 5, 10, 20):
             _require_finite(running, title)
             optimiser.refresh_bases()
         optimiser.rate.fill_(settings["rate"] * (min((done + 1) / 30, 1) * (1 - done / steps) ** 1.5 if soap else 1))
         run()
-        if soap and done >= AVERAGE_FROM * steps and (steps - 1 - done) % 4 == 0:
-            averaged += 1
+        if (steps - 1 - done) % 4 == 0:
+            averaged += done >= AVERAGE_FROM * steps
             for mean, layer in zip(means, layers, strict=True):
-                mean.lerp_(layer.detach(), 1 / averaged)
-                if done == steps - 1:
+                mean.lerp_(layer.detach(), 1 / (min(RECENT, 1 + steps // 100) + averaged))
+                if soap and done == steps - 1:
                     layer.detach().copy_(mean)
         if (done + 1) * CHECKS // steps > done * CHECKS // steps:
             last = check()
@@ -95,6 +100,16 @@ def fit(
     for layer, kept in zip(layers, (best if clearly_better else last)[1:], strict=True):
         layer.requires_grad_(False).copy_(kept)
     return np.array(curve)
+
+
+@contextmanager
+def _swapped(layers: list[Tensor], others: list[Tensor]) -> Iterator[None]:
+    kept = [layer.detach().clone() for layer in layers]
+    for layer, other in zip(layers, others, strict=True):
+        layer.detach().copy_(other)
+    yield
+    for layer, own in zip(layers, kept, strict=True):
+        layer.detach().copy_(own)
 
 
 def _require_finite(loss: Tensor, title: str) -> None:

@@ -49,9 +49,11 @@ def train_generator(task: Task, labels: Mapping[str, np.ndarray], settings: Mapp
             return (generator.networks[0](batch[0])[moving] - batch[1]).square().sum(0)
     else:
         networks = [new_network(i, 3 * branches) for i in range(len(moving))]
-        for network in networks:  # apart from the outset, or the branches would all learn the same
-            network.layers[-1][branches : 2 * branches, 0] = torch.linspace(-1, 1, branches + 2)[1:-1] * 1.5
-            network.layers[-1][2 * branches :, 0] = -0.5
+        apart = torch.linspace(-1.5, 1.5, branches + 2, device=data.device)[1:-1]  # or all would learn the same
+        for network, targets in zip(networks, in_units(y), strict=True):
+            spread = targets.std(correction=0).clamp(min=0.01)
+            network.layers[-1][branches : 2 * branches, 0] = targets.mean() + spread * apart
+            network.layers[-1][2 * branches :, 0] = spread.log() - 0.5
         generator = branching = BranchingGenerator(networks, scale, task.cushions, data.dtype)
         labelled = [torch.cat([inputs, in_units(y)]), z[moving]]
 

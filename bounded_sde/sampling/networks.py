@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any, Self
 
 import torch
@@ -13,14 +13,14 @@ from torch.nn import functional
 from bounded_sde.errors import check_choice
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    # As accurate here as SiLU, at the price of ReLU.
-    "hardswish": lambda x: functional.hardswish(x, inplace=not x.requires_grad),
     "leaky_relu": functional.leaky_relu,
+    "silu": functional.silu,
     "tanh": torch.tanh,
 }
-UNIT_INPUT = {"hardswish": (math.sqrt(33) - 3) / 2, "leaky_relu": 1.0, "tanh": 20.0}  # what each maps to 1
-CHUNK = {"cpu": 65_536, "cuda": 1 << 20}  # on a CPU, what keeps a layer's output in the last cache
-TILE = {"cpu": 1024, "cuda": 1 << 20}  # threads share out a batch of thin products far better than one long one
+UNIT_INPUT = {"leaky_relu": 1.0, "silu": 1.2784645427610738, "tanh": 20.0}  # what each maps to 1
+# oneDNN compiles a kernel for each size, so it gets only multiples of this. A power of two would thrash the cache.
+GRAIN = 2112
+CHUNK = {"cpu": 8 * GRAIN, "cuda": 1 << 20}  # on a CPU, what keeps a layer's output in the cache
 
 
 @dataclass
@@ -37,28 +37,30 @@ class Network:
             torch.randn(after, before + (i > 0), generator=stream, device=stream.device) / math.sqrt(before)
             for i, (before, after) in enumerate(pairwise(widths))
         ]
-        if activation == "hardswish":  # its slope at 0 is a half
+        if activation == "silu":  # its slope at 0 is a half
             layers = [layer * 1.6 for layer in layers]
         layers[-1] *= 0.05
         return cls(layers, activation)
 
     def __call__(self, inputs: Tensor, outputs: int | None = None, dropout: Callable | None = None) -> Tensor:
         """All outputs, or only the first `outputs`."""
-        activate = ACTIVATIONS[self.activation]
         *body, last = self._with_constant_unit()
-        chunk, tile = CHUNK[last.device.type], TILE[last.device.type]
-        whole, rest = divmod(inputs.shape[1], chunk)
-        sizes = [size for size in (*[chunk] * whole, rest - rest % tile, rest % tile) if size]
-        result = inputs.new_empty(len(last[:outputs]), inputs.shape[1])
-        for start, size in zip(accumulate(sizes, initial=0), sizes, strict=False):
-            hidden = inputs[:, start : start + size].unflatten(1, (-1, min(size, tile))).permute(1, 2, 0)
+        results = []
+        for hidden in inputs.split(CHUNK[last.device.type], 1):
+            count, layer = hidden.shape[1], _layer
+            if (
+                count >= GRAIN
+                and hidden.is_cpu
+                and not torch.is_grad_enabled()
+                and torch.backends.mkldnn.is_available()
+            ):
+                hidden, layer = functional.pad(hidden, (0, -count % GRAIN)), _fused_layer
             for weight in body:
-                hidden = activate(hidden.bmm(weight.T.expand(len(hidden), -1, -1)))
+                hidden = layer(weight, hidden, self.activation)
                 if dropout is not None:
-                    hidden = torch.cat([hidden[..., :1], dropout(hidden[..., 1:])], -1)
-            values = last[:outputs].expand(len(hidden), -1, -1).bmm(hidden.mT).transpose(0, 1)
-            result[:, start : start + size].view_as(values).copy_(values)
-        return result
+                    hidden = torch.cat([hidden[:1], dropout(hidden[1:])])
+            results.append(layer(last[:outputs], hidden, None)[:, :count])
+        return torch.cat(results, 1)
 
     def _with_constant_unit(self) -> list[Tensor]:
         """Weights under which one extra unit of each layer is always 1, and so carries the next one's bias.
@@ -80,3 +82,15 @@ class Network:
     def from_tree(cls, tree: dict[str, Any], device: torch.device) -> Self:
         layers = [torch.tensor(tree["layers"][str(i)], device=device) for i in range(len(tree["layers"]))]
         return cls(layers, check_choice(tree["activation"], ACTIVATIONS, "activation"))
+
+
+def _layer(weight: Tensor, inputs: Tensor, activation: str | None) -> Tensor:
+    return weight @ inputs if activation is None else ACTIVATIONS[activation](weight @ inputs)
+
+
+def _fused_layer(weight: Tensor, inputs: Tensor, activation: str | None) -> Tensor:
+    """`_layer` by the operator that torch.compile would choose: one pass, and the widest vectors on AMD too."""
+    slope = [0.01] if activation == "leaky_relu" else []
+    return torch.ops.mkldnn._linear_pointwise(
+        weight, inputs.contiguous().T, None, {"silu": "swish", None: "none"}.get(activation, activation), slope, ""
+    )

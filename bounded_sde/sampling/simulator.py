@@ -75,6 +75,10 @@ class Simulator(Sampler):
         worthwhile = work >= (2e7 if job.paths >= 100_000 else 3e8)
         return self.compile == "true" or (self.compile == "auto" and worthwhile)
 
+    def as_for(self, job: Job) -> "Simulator":
+        """A simulator that compiles if `job` would, for work that comes in many small calls."""
+        return Simulator(self.case, self.device, self.compiles(job))
+
     def advance(self, cloud: Cloud, start: int, end: int, block: Block) -> Cloud:
         cost = SWEEP_COST[self.device.type]
         step, last, length = start * self.case.substeps, end * self.case.substeps, 15.0 * cost

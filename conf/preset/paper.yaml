@@ -14,6 +14,7 @@ exit:
   epochs: 100
   steps: 1000000000  # the epochs decide
   batch: 65536
+  replays: 0
 generator:
   hidden: [128, 128]
   activation: tanh

@@ -1,3 +1,4 @@
 # @package _global_
 # The flow winds a start into a spiral, which takes more training than most cases.
-exit: {steps: 10000}
+exit: {steps: 16000}
+generator: {hidden: [47, 47, 47], branches: 7, steps: 4000}

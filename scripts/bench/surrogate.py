@@ -13,6 +13,7 @@ from bounded_sde.sampling.networks import Network
 PATHS = 200_000
 
 
+@torch.no_grad()
 def paper_networks_per_step(device: torch.device) -> float:
     """Seconds per particle for the two networks alone, evaluated in cache-sized chunks like ours."""
     stream = torch.Generator(device).manual_seed(0)

@@ -30,9 +30,8 @@ def fig01(studio: Studio) -> Section:
     truth = np.clip(1 - interval_survival(x, np.array([0.05]), 6)[:, 0], 0, 1)
 
     def divergence(paths: int, seed: int) -> float:
-        training = pipeline(
-            "brownian", studio.preset, seed=seed, **{"simulate.paths": paths, "learn.lags": [1]}
-        ).training
+        settings = {"simulate.paths": paths, "learn.lags": [1], "exit.replays": 0}
+        training = pipeline("brownian", studio.preset, seed=seed, **settings).training
         network = ExitNetwork.from_tree(
             read_tree(training.store.get(training.exit), "train-exit")["network"], training.device
         )
@@ -51,7 +50,8 @@ def fig01(studio: Studio) -> Section:
     axes.set(xscale="log", yscale="log", xlabel="training trajectories $N$", ylabel="mean Bernoulli KL divergence")
     axes.legend(loc="lower left")
     text = (
-        "The exit network against the series (55), over 10,000 starts. The paper's (56) lacks the (1 - P) term, "
+        "The exit network, from these trajectories alone, against the series (55) over 10,000 starts. "
+        "The paper's (56) lacks the (1 - P) term, "
         "so it is no divergence and rewards over-prediction; this is the Bernoulli KL. The paper prints no values."
     )
     table = [
