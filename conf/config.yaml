@@ -52,13 +52,13 @@ generator:
   activation: silu
   branches: 5
   optimiser: soap
-  rate: 0.01
+  rate: 0.02
   weight_decay: 0
   label_steps: 300
   label_batch: 1024
-  steps: 2500
+  steps: 5000
   epochs: 30
-  batch: 4096
+  batch: 2048
   step_hidden: []
   exit_hidden: []
 

@@ -12,6 +12,7 @@ MAX_LAGS = 5
 BINS_BETWEEN = 8  # at most, from one lag to the next
 LONGEST = 1000
 MIN_WINDOWS = 4000  # disjoint ones, for a lag to be worth a network
+MIN_SHARE = 0.25  # the same for each run: a lag that few survive saves little, and has little to learn from
 
 
 def choose_lags(lengths: np.ndarray, asked: Any) -> list[int]:
@@ -28,7 +29,8 @@ def choose_lags(lengths: np.ndarray, asked: Any) -> list[int]:
     ladder = [int(lengths.max()) - 1]
     while ladder[-1] > 1:
         ladder.append(ladder[-1] // next((p for p in (2, 3, 5) if ladder[-1] % p == 0), 2))
-    enough = (lag for lag in ladder[-2::-1] if lag <= LONGEST and ((lengths - 1) // lag).sum() >= MIN_WINDOWS)
+    needed = max(MIN_WINDOWS, MIN_SHARE * len(lengths))
+    enough = (lag for lag in ladder[-2::-1] if lag <= LONGEST and ((lengths - 1) // lag).sum() >= needed)
     lags = [1, *enough]
     while len(lags) > MAX_LAGS:  # drop the one whose neighbours are closest
         del lags[min(range(1, len(lags) - 1), key=lambda i: lags[i + 1] / lags[i - 1])]

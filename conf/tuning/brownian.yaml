@@ -1,3 +1,3 @@
 # @package _global_
 # One coordinate needs only small generators.
-generator: {hidden: [31, 31], steps: 2500}
+generator: {hidden: [31, 31]}

@@ -3,19 +3,18 @@
 Errors are the worst over the starts and times below, in units of the tolerance, and include sampling noise.
 """
 
-import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from common import pipeline, seconds
+from targets import REFERENCES
 
 import bounded_sde as bs
 from bounded_sde.evaluation.style import MODEL, REFERENCE, panels, styled
 from bounded_sde.sampling.rollout import Sampler
 
-REFERENCES = json.loads((Path(__file__).parents[2] / "tests" / "reference.json").read_text())
 TIMED_PATHS = 200_000
 
 
