@@ -1,0 +1,42 @@
+"""Survival learnt from a damaged CSV of tracks, against the equation behind it. Usage: accuracy_tracks.py CASE"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import bounded_sde as bs
+
+TRACKS, CUT_SHORT, MISSING = 50_000, 0.3, 0.05
+
+
+def damaged_table(simulator: bs.Simulator) -> pd.DataFrame:
+    case, stream = simulator.case, np.random.default_rng(0)
+    frames = np.arange(case.observations + 1)
+    paths = simulator.sample(simulator.starts("uniform", TRACKS), frames * case.dt_obs)
+    x, left = paths.state.astype(float), np.flatnonzero(paths.exit_wall >= 0)
+    x[left, np.ceil(paths.exit_time[left] / case.dt_obs).astype(int)] = paths.exit_state[left]
+    lengths = np.isfinite(x[:, :, 0]).sum(1)
+    last = np.where(stream.random(TRACKS) < CUT_SHORT, stream.integers(1, len(frames), TRACKS), lengths)
+    track, frame = np.nonzero((frames < np.minimum(last, lengths)[:, None]) & (stream.random(x.shape[:2]) >= MISSING))
+    columns = dict(zip(case.names, x[track, frame].T, strict=True))
+    return pd.DataFrame({"track": track, "time": frame * case.dt_obs, **columns})
+
+
+if __name__ == "__main__":
+    simulator = bs.load_simulator(sys.argv[1])
+    case = simulator.case
+    with tempfile.TemporaryDirectory() as folder:
+        data = {"file": str(Path(folder) / "tracks.csv"), "track": "track", "time": "time", "exit": "outside"}
+        damaged_table(simulator).to_csv(data["file"], index=False)
+        known = {key: case.spec[key] for key in ("state", "domain", "dt_obs")}
+        model = bs.train({**known, "data": data})
+    for start in ("uniform", case.spec["start"]):
+        x0 = simulator.starts(start, 10**6, seed=1)
+        times = np.arange(1, case.observations + 1) * case.dt_obs
+        ours, truth = (
+            (s.sample(x0, times[-1:], seed=1).exit_time[:, None] > times).mean(0) for s in (model, simulator)
+        )
+        print(f"{case.name} from {start}: largest error in survival {np.abs(ours - truth).max():.4f}")
