@@ -177,7 +177,11 @@ def _coverage(visited: np.ndarray, names: tuple[str, ...]) -> Figure:
 
 
 def _training(curves: dict[str, np.ndarray]) -> Figure:
-    titles = {"exit": "cross-entropy of exits", "labels": "squared error on labels", "tuning": "energy score"}
+    titles = {
+        "exit": "cross-entropy of exits",
+        "labels": "squared error on labels",
+        "tuning": "negative log likelihood",
+    }
     present = [kind for kind in titles if any(name.startswith(kind) for name in curves)]
     figure, axes = wrapped_panels(len(present))
     for panel, kind in zip(axes, present, strict=True):

@@ -68,13 +68,15 @@ def train_generator(task: Task, labels: Mapping[str, np.ndarray], settings: Mapp
             return [torch.cat([task.inputs(examples), in_units(examples.target)])]
 
         def loss(batch: Batch) -> Tensor:
-            return _surprise(branching, *batch)
+            return (_step_surprise if task.lag == 1 else _surprise)(*branching.branches(*batch)).sum(0)
+
+        def check() -> Tensor:
+            return _surprise(*branching.branches(*held_out)).sum(0)
 
         part = VALIDATION if data.count(task.lag, VALIDATION) else TRAIN
         held_out = draw(min(data.count(task.lag, part), HELD_OUT), part)
-        curves[f"tuning {task.name}"] = fit(
-            networks, loss, draw, lambda: loss(held_out), steps, batch, settings, stream, f"tuning {task.title}"
-        )
+        title = f"tuning {task.title}"
+        curves[f"tuning {task.name}"] = fit(networks, loss, draw, check, steps, batch, settings, stream, title)
     return {"network": generator.tree, "curves": curves}
 
 
@@ -85,11 +87,24 @@ def _noise_error(generator: BranchingGenerator, seen: Tensor, z: Tensor) -> Tens
     return (torch.erfinv((2 * quantile - 1) * (1 - 1e-5)) * 2**0.5 - z).square().sum(0)
 
 
-def _surprise(generator: BranchingGenerator, seen: Tensor) -> Tensor:
-    """The negative log likelihood, less a constant. Past six widths it grows linearly, to tame outliers."""
-    log_chance, noise, gain = generator.branches(seen)
+def _surprise(log_chance: Tensor, noise: Tensor, gain: Tensor) -> Tensor:
+    """The negative log likelihood of each output, less a constant. Past six widths it grows linearly, to tame
+    outliers."""
     misfit = functional.huber_loss(noise, noise.new_zeros(()).expand_as(noise), reduction="none", delta=6.0)
-    return -(log_chance - gain.log() - misfit).logsumexp(1).sum(0)
+    return -(log_chance - gain.log() - misfit).logsumexp(1)
+
+
+def _step_surprise(log_chance: Tensor, noise: Tensor, gain: Tensor) -> Tensor:
+    """For single steps, whose errors in mean and variance add up, and which a mixture's likelihood barely sees.
+
+    It adds the surprise of one Gaussian with the mixture's moments. Weighting by the spread keeps the quietest
+    states from drowning out the rest; it depends on the inputs alone, so the best fit is still the true law.
+    """
+    chance, misses = log_chance.exp(), noise * gain
+    miss = (chance * misses).sum(1, keepdim=True)
+    spread = (chance * (gain.square() + (misses - miss).square())).sum(1, keepdim=True).sqrt()
+    both = _surprise(log_chance, noise, gain) + _surprise(torch.zeros_like(miss), miss / spread, spread)
+    return both * spread.detach()[:, 0].clamp(max=2)
 
 
 def _regress(
