@@ -101,10 +101,10 @@ def _step_surprise(log_chance: Tensor, noise: Tensor, gain: Tensor) -> Tensor:
     states from drowning out the rest; it depends on the inputs alone, so the best fit is still the true law.
     """
     chance, misses = log_chance.exp(), noise * gain
-    miss = (chance * misses).sum(1, keepdim=True)
-    spread = (chance * (gain.square() + (misses - miss).square())).sum(1, keepdim=True).sqrt()
-    both = _surprise(log_chance, noise, gain) + _surprise(torch.zeros_like(miss), miss / spread, spread)
-    return both * spread.detach()[:, 0].clamp(max=2)
+    miss = (chance * misses).sum(1)
+    variance = (chance * (gain.square() + (misses - miss[:, None]).square())).sum(1)
+    gaussian = (miss.square() / variance + variance.log()) / 2  # outliers count in full, or the mean would shift
+    return (_surprise(log_chance, noise, gain) + gaussian) * variance.detach().sqrt().clamp(max=2)
 
 
 def _regress(
