@@ -68,7 +68,7 @@ def train_generator(task: Task, labels: Mapping[str, np.ndarray], settings: Mapp
             return [torch.cat([task.inputs(examples), in_units(examples.target)])]
 
         def loss(batch: Batch) -> Tensor:
-            return (_step_surprise if task.lag == 1 else _surprise)(*branching.branches(*batch)).sum(0)
+            return _tuning_loss(*branching.branches(*batch)).sum(0)
 
         def check() -> Tensor:
             return _surprise(*branching.branches(*held_out)).sum(0)
@@ -94,11 +94,11 @@ def _surprise(log_chance: Tensor, noise: Tensor, gain: Tensor) -> Tensor:
     return -(log_chance - gain.log() - misfit).logsumexp(1)
 
 
-def _step_surprise(log_chance: Tensor, noise: Tensor, gain: Tensor) -> Tensor:
-    """For single steps, whose errors in mean and variance add up, and which a mixture's likelihood barely sees.
+def _tuning_loss(log_chance: Tensor, noise: Tensor, gain: Tensor) -> Tensor:
+    """The mixture's surprise, which barely sees a shift in its moments, plus that of one Gaussian with them.
 
-    It adds the surprise of one Gaussian with the mixture's moments. Weighting by the spread keeps the quietest
-    states from drowning out the rest; it depends on the inputs alone, so the best fit is still the true law.
+    Weighting by the spread keeps the quietest states from drowning out the rest. The weight depends on the
+    inputs alone, so the best fit is still the true law.
     """
     chance, misses = log_chance.exp(), noise * gain
     miss = (chance * misses).sum(1)
