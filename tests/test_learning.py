@@ -10,6 +10,7 @@ import bounded_sde as bs
 from bounded_sde.config import compose
 from bounded_sde.core.statistics import kaplan_meier, risk_table, w1_gap
 from bounded_sde.evaluation.exact import interval_survival
+from bounded_sde.learning.generator_training import _tuning_loss
 from bounded_sde.learning.labels import label_points
 from bounded_sde.learning.reverse_ode import solve_as_published, solve_in_angle
 from bounded_sde.sampling.cushions import cushions_for, stretched, unstretched
@@ -220,6 +221,19 @@ def test_bad_models_fail_their_verdict(settings, advice):
     case = bs.load_case("brownian", checks={"starts": [[0.3]], "times": [0.05, 1]})
     evaluation = bs.evaluate(bs.train(case, "quick", settings=settings), case, paths=20_000)
     assert not evaluation.passed and advice in evaluation.metrics["advice"][0]
+
+
+@pytest.mark.parametrize("offset", [0, 0.02])
+def test_the_tuning_loss_is_flat_only_at_the_true_law(offset):
+    count, stream = 100_000, np.random.default_rng(0)
+    law = np.array([np.log([0.95, 0.05]), [0, 2], np.log([0.1, 0.5])])  # log odds, shifts, log gains
+    branch = stream.choice(2, count, p=np.exp(law[0]))
+    targets = torch.from_numpy(stream.normal(law[1, branch] + offset, np.exp(law[2, branch])))
+    outputs = torch.tensor(law)[:, None, :, None].repeat(1, 1, 1, count).requires_grad_()
+    odds, shift, gain = outputs[0], outputs[1], outputs[2].exp()
+    _tuning_loss(odds.log_softmax(1), (targets - shift) / gain, gain).sum().backward()
+    scores = outputs.grad.mean(-1) / outputs.grad.std(-1) * count**0.5
+    assert (scores.abs().max() < 4) == (offset == 0)
 
 
 def test_a_fair_model_passes_and_names_stay_text(brownian_model, tmp_path):
