@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from common import pipeline, seconds
+from matplotlib.ticker import LogLocator
 from targets import REFERENCES
 
 import bounded_sde as bs
@@ -66,6 +67,8 @@ def measure(out: Path) -> Iterator[dict[str, Any]]:
             panel.loglog(*zip(*points[1:], strict=True), "o-", color=REFERENCE)
             panel.loglog(*points[0], "*", color=MODEL, ms=13)
             panel.axhline(1, color="grey", ls=":", lw=1)
-            panel.margins(0.22, 0.12)
+            panel.margins(0.3, 0.12)
+            for axis in (panel.xaxis, panel.yaxis):
+                axis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter="")
             panel.set(xlabel=f"seconds for {TIMED_PATHS:,} paths to t = {end}", ylabel="error / tolerance", title=name)
         figure.savefig(out / "tradeoff.png")
