@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -33,10 +34,8 @@ if __name__ == "__main__":
         damaged_table(simulator).to_csv(data["file"], index=False)
         known = {key: case.spec[key] for key in ("state", "domain", "dt_obs")}
         model = bs.train({**known, "data": data})
+    times = np.arange(1, case.observations + 1) * case.dt_obs
     for start in ("uniform", case.spec["start"]):
         x0 = simulator.starts(start, 10**6, seed=1)
-        times = np.arange(1, case.observations + 1) * case.dt_obs
-        ours, truth = (
-            (s.sample(x0, times[-1:], seed=1).exit_time[:, None] > times).mean(0) for s in (model, simulator)
-        )
+        ours, truth = (replace(s.sample(x0, times[-1:], seed=1), times=times).survival() for s in (model, simulator))
         print(f"{case.name} from {start}: largest error in survival {np.abs(ours - truth).max():.4f}")
