@@ -2,6 +2,8 @@
 
 import logging
 import platform
+import re
+import subprocess
 import warnings
 from collections.abc import Callable, Sequence
 
@@ -35,7 +37,7 @@ def fuse(step: Kernel, example: Sequence[Tensor]) -> Kernel:
             graph = trace(*example)
             symbols = [node.meta["val"] for node in graph.graph.find_nodes(op="placeholder")]
             with _guards.tracing(_guards.TracingContext(symbols[0].fake_mode)):
-                fused = _inductor.compile(graph, symbols, OPTIONS | _scheduling())
+                fused = _inductor.compile(graph, symbols, OPTIONS | _gcc_flags())
             fused(*example)
     except Exception as error:  # no C++ compiler, or a Python equation that branches on its data
         log.warning("running uncompiled, which is slower: %s", str(error).strip().partition("\n")[0][:200])
@@ -43,13 +45,16 @@ def fuse(step: Kernel, example: Sequence[Tensor]) -> Kernel:
     return fused
 
 
-def _scheduling() -> dict[str, str]:
-    """On x86 GCC keeps the source's order unless asked, so a step's long chains would run one after another.
-
-    `march` is the only setting that reaches the compiler's command line.
-    """
+def _gcc_flags() -> dict[str, str]:
+    """What GCC needs to be told on x86. `march` is the only setting that reaches its command line."""
     from torch._inductor import config, cpp_builder
 
-    if platform.machine() == "x86_64" and getattr(config.cpp, "march", "") is None and cpp_builder.is_gcc():
-        return {"cpp.march": "native -fschedule-insns -fsched-pressure"}
-    return {}
+    if platform.machine() != "x86_64" or getattr(config.cpp, "march", "") is not None or not cpp_builder.is_gcc():
+        return {}
+    # It keeps the source's order unless asked, so a step's long chains would run one after another.
+    flags = "native -fschedule-insns -fsched-pressure"
+    version = subprocess.check_output([cpp_builder.get_cpp_compiler(), "-dumpversion"], text=True)
+    if int(re.split(r"\D", version)[0]) >= 12:
+        # PyTorch loads integer vectors through memcpy. Copied in halves, each would stall the processor.
+        flags += " -mmove-max=512 -mstore-max=512"
+    return {"cpp.march": flags}

@@ -20,8 +20,8 @@ def _fit(function: Callable[[np.ndarray], np.ndarray], low: float, high: float, 
     return [float(term) for term in series.convert(kind=np.polynomial.Polynomial).coef]
 
 
-_SIN = _fit(lambda s: np.sin(np.pi * np.sqrt(s)) / np.sqrt(s), 0, 0.25, 4)
-_COS = _fit(lambda s: (np.cos(np.pi * np.sqrt(s)) - 1) / s, 0, 0.25, 4)
+_SIN = _fit(lambda s: np.sin(2 * np.pi * np.sqrt(s)) / np.sqrt(s), 0, 0.25, 6)
+_COS = _fit(lambda s: (np.cos(2 * np.pi * np.sqrt(s)) - 1) / s, 0, 0.25, 5)
 _EXP = _fit(lambda r: np.expm1(r) / r, -0.35, 0.351, 5)
 _LOG = _fit(lambda r: np.log1p(r) / r, -0.293, 0.415, 8)
 _ERF = [0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429]
@@ -38,22 +38,19 @@ def _polynomial(x: Tensor, coefficients: list[float]) -> Tensor:
     return halves[0] + x * halves[1]
 
 
-def _half_turns(x: Tensor) -> tuple[Tensor, Tensor]:
-    """x / pi less the nearest integer n, and (-1)^n."""
-    turns = x * (1 / math.pi)
-    whole = turns.round()
-    return turns - whole, 1 - 2 * (whole - 2 * (whole * 0.5).floor())
+def _part_of_turn(x: Tensor) -> Tensor:
+    turns = x * (0.5 / math.pi)
+    return turns - turns.round()
 
 
 def sin(x: Tensor) -> Tensor:
-    rest, sign = _half_turns(x)
-    return sign * rest * _polynomial(rest * rest, _SIN)
+    part = _part_of_turn(x)
+    return part * _polynomial(part * part, _SIN)
 
 
 def cos(x: Tensor) -> Tensor:
-    rest, sign = _half_turns(x)
-    square = rest * rest
-    return sign * square * _polynomial(square, _COS) + sign
+    part = _part_of_turn(x)
+    return _polynomial(part * part, [1, *_COS])
 
 
 def exp(x: Tensor) -> Tensor:

@@ -74,5 +74,5 @@ class Step:
             least, code = torch.where(nearer, margin, least), torch.where(nearer, tick + outlet, code)
         if not self.case.bridge:
             return torch.where(least <= 0, code, INSIDE)
-        chance = (-least).clamp(min=-30).exp()
-        return torch.where(noise.coarse_uniform() + 0.5 < chance, code, INSIDE)
+        # The logarithm need not wait for the move, as an exponential of the margin would.
+        return torch.where(least + (noise.coarse_uniform() + 0.5).log() < 0, code, INSIDE)
