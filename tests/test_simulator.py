@@ -133,6 +133,13 @@ def test_a_torchsde_object_is_the_same_as_its_formulas(compile, caplog):
         bs.load_simulator({**spec, "sde": type("Other", (Decay,), {"sde_type": "stratonovich"})()})
 
 
+def test_a_domain_far_from_the_origin_compiles(caplog):
+    far = interval_case(drift=["-t"], domain={"box": {"x": {"range": [1000, 1001], "walls": "absorb"}}})
+    compiled, plain = (sample(far, 1000.5, [0.2], 2000, compile).state for compile in (True, False))
+    assert compiled.dtype == np.float64 and "uncompiled" not in caplog.text
+    assert np.isclose(compiled, plain, rtol=0, atol=1e-4, equal_nan=True).mean() > 0.995
+
+
 def test_without_a_compiler_the_same_code_runs(monkeypatch, caplog):
     monkeypatch.setattr("torch._inductor.compile", lambda *_: (_ for _ in ()).throw(RuntimeError("no compiler")))
     np.testing.assert_array_equal(sample("brownian", 1, [1], 100, True).state, sample("brownian", 1, [1], 100).state)

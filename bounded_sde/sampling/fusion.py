@@ -40,7 +40,7 @@ def fuse(step: Kernel, example: Sequence[Tensor]) -> Kernel:
                 fused = _inductor.compile(graph, symbols, OPTIONS | _gcc_flags())
             fused(*example)
     except Exception as error:  # no C++ compiler, or a Python equation that branches on its data
-        log.warning("running uncompiled, which is slower: %s", str(error).strip().partition("\n")[0][:200])
+        log.warning("running uncompiled, which is slower: %s", repr(error).partition("\\n")[0][:200])
         return step
     return fused
 

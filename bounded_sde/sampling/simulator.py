@@ -93,10 +93,11 @@ class Simulator(Sampler):
     def _sweep(self, cloud: Cloud, first: int, last: int, block: Block) -> Cloud:
         assert cloud.noise is not None
         count, outlets = len(cloud.state), max(len(self.case.domain.faces("absorb")), 1)
-        # Four columns keep each scalar on the 16-byte boundary that CUDA kernels are compiled for.
+        # Four columns keep each clock on the 16-byte boundary that CUDA kernels are compiled for. It stays a
+        # row of one, since the compiler takes a float64 scalar for a Python number and gives up.
         counts = torch.arange(last - first, device=self.device)[:, None].repeat(1, 4)
         ticks, elapsed = (counts + 1) * outlets, (counts + first).double() * self.case.dt
-        clocks = list(zip(ticks.int()[:, 0], elapsed.to(self.dtype)[:, 0], strict=True))
+        clocks = list(zip(ticks.int()[:, :1], elapsed.to(self.dtype)[:, :1], strict=True))
         rows = [torch.full_like(cloud.noise[0], INSIDE), *cloud.state, *cloud.noise]
         context = list(cloud.context)
         step = self._kernel(block.job, [*clocks[0], *rows, *context])
@@ -127,5 +128,5 @@ class Simulator(Sampler):
             return self._step
         if self._fused is None:
             # One size for every job, so that the compiler's cache serves them all.
-            self._fused = fuse(self._step, [row[:1].repeat(65_536) if row.ndim else row.clone() for row in inputs])
+            self._fused = fuse(self._step, [row[:1].repeat(65_536 if len(row) > 1 else 1) for row in inputs])
         return self._fused
