@@ -29,13 +29,27 @@ def test_censoring_and_gaps_do_not_bias_any_lag(tmp_path):
     x[np.arange(21) >= np.where(stream.random(len(x)) < 0.3, stream.integers(1, 21, len(x)), 21)[:, None]] = np.nan
     x[stream.random(x.shape) < 0.05] = np.nan
     case = {**table_case(tmp_path, x, exit="outside"), "domain": simulator.case.spec["domain"]}
-    model = bs.train(case, "quick", settings={"exit.steps": 800, "learn.lags": [1, 5, 10]})
+    model = bs.train(case, "quick", settings={"exit.steps": 600, "exit.replays": 1, "learn.lags": [1, 5, 10]})
     assert model.context_names == ()
     starts = np.linspace(0.02, 0.98, 49)
     for lag in (1, 5, 10):
         exact = interval_survival(starts, np.array([lag]), 1, 0.1)
         assert_share(1 - model.exit_probability(starts[:, None], lag).mean(), exact.mean(), 30_000)
     assert not failed(bs.evaluate(model, case, paths=20_000)) & {"memory", "time dependence"}
+
+
+def test_long_lags_stay_right_where_tracks_have_memory(tmp_path):
+    """Half the beads are stuck. Single steps in a row would forget which, and lose far too many."""
+    stream = np.random.default_rng(3)
+    steps = stream.normal(size=(20_000, 9)) * np.resize([0.001, 0.5], (20_000, 1))
+    x = stream.uniform(size=(len(steps), 1)) + (steps * (np.arange(9) > 0)).cumsum(1)
+    gone = np.maximum.accumulate((x <= 0) | (x >= 1), axis=1)
+    x[:, 1:][gone[:, :-1]] = np.nan
+    case = {**table_case(tmp_path, x, exit="outside", time_context=False), "domain": interval_case()["domain"]}
+    model = bs.train(case, "quick", settings={"exit.replays": 1, "learn.lags": [1, 2]})
+    rows = ~gone[:, :-2]
+    predicted = model.exit_probability(x[:, :-2][rows][:, None], 2).mean()
+    assert_share(predicted, gone[:, 2:][rows].mean(), 5000)
 
 
 def test_memory_fails_the_verdict(tmp_path):

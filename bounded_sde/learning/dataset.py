@@ -24,6 +24,7 @@ FIRST = -1  # in place of a lag
 MIN_PAIRS = 200
 CELLS = 4096
 SURVEY = 400_000  # windows that scales and densities are estimated from
+TRACKS_BLUR = 0.1  # tracks have so few rows right beside a wall that a network would learn them by heart
 KEPT_SHARE = 1 / 3  # of the windows drawn, when thin cells are favoured
 
 
@@ -206,7 +207,8 @@ class Dataset:
         points = torch.cat([image, survey.context])
         center, scale = points.mean(1).cpu().numpy(), points.std(1).cpu().numpy()
         scale[scale == 0] = 1
-        return Encoding(self.case, center, scale, self.reach if learn["wall_features"] else None, chart)
+        blur = TRACKS_BLUR if self.case.data else 0
+        return Encoding(self.case, center, scale, self.reach if learn["wall_features"] else None, chart, blur)
 
 
 def _keep_chances(population: Tensor, importance: Tensor | float) -> Tensor:

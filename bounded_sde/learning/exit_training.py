@@ -18,6 +18,7 @@ from bounded_sde.sampling.networks import Network
 from bounded_sde.sampling.simulator import Simulator
 
 START_EVERY = 3
+PRIOR = 3  # the precision of a normal prior on each weight, where tracks are all there is to learn from
 ROUNDS = 80  # of labelling, at least: each takes what the network has learnt one bin further
 
 
@@ -98,6 +99,8 @@ def train_exit(
     replays = settings["replays"] if simulator and fixed is None else 0
     available = data.count(0, TRAIN) * max(replays, 1) if fixed is None else fixed[0].shape[1]
     hidden, steps, batch = size_for(settings, available)
+    if simulator is None:
+        settings = {**settings, "weight_decay": settings["weight_decay"] + PRIOR / available}
     features, at_risk, leaves = examples(data.draw(0, TRAIN, 50_000, picks))
     network = Network.random([len(features), *hidden, len(leaves)], settings["activation"], stream)
     rates = (leaves.sum(1) + 0.01) / (at_risk.sum(1).repeat_interleave(data.outlets) + 1)
@@ -107,4 +110,9 @@ def train_exit(
     checkpoint, draws = shelf and Checkpoint(shelf, picks, stream), ROUNDS if foresight else 1
     check = partial(loss, held_out, False)
     curve = fit([network], loss, draw, check, steps, batch, settings, stream, "exit network", checkpoint, draws)
+    if simulator is None and settings["replays"] and fixed is None and len(data.edges) > 1:
+        # Tracks may have memory. Then the held-out ones prefer the weights as they are, and `fit` keeps those.
+        foresight = Foresight(data, exits, None, 0, steps * batch)
+        more = fit([network], loss, draw, check, steps, batch, settings, stream, "exit network", None, ROUNDS)
+        curve = np.vstack([curve, more[1:] + np.array([steps, 0, 0])])
     return {"network": exits.tree, "curves": {"exit": np.asarray(curve)}}

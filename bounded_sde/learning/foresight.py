@@ -1,4 +1,4 @@
-"""Sharper labels for the exit network of a simulated case, which is Markov and can be run again."""
+"""Sharper labels for the exit network of a process without memory."""
 
 from itertools import pairwise
 
@@ -18,15 +18,15 @@ WORK = 2e10  # coordinate steps, for all replays together
 class Foresight:
     """What became of a window is one toss of a coin. These labels have the same mean and far less noise.
 
-    Each window is replayed a few times over the short lags. The later bins are labelled with what the
-    network itself expects from where the replays, or else the window's own run, have got to.
+    Given a simulator, each window is replayed a few times over the short lags. The later bins are labelled with
+    what the network itself expects from where the replays, or else the window's own run, have got to.
     """
 
-    def __init__(self, data: Dataset, exits: ExitNetwork, simulator: Simulator, replays: int, examples: int):
+    def __init__(self, data: Dataset, exits: ExitNetwork, simulator: Simulator | None, replays: int, examples: int):
         self._data, self._exits, self._simulator = data, exits, simulator
         self._routes = _routes(data.lags, exits.edges)
-        affordable = int(WORK / (examples * data.case.step_cost))  # observations, for each example
-        one_clock = data.timed and isinstance(data.case.equation, ObjectEquation)
+        affordable = int(WORK / (examples * data.case.step_cost)) if simulator else 0  # observations for each example
+        one_clock = simulator and data.timed and isinstance(data.case.equation, ObjectEquation)
         self._replays = 0 if one_clock or affordable < 2 else min(replays, affordable)
         # An equation that depends on time need not hold past the horizon.
         longest = 1 if data.timed else affordable // max(self._replays, 1)
@@ -59,6 +59,7 @@ class Foresight:
                     leaves[time_bin].addcmul_(left[span].sum(0), weight)
 
     def _replay(self, windows: Windows, picks: np.random.Generator) -> Paths:
+        assert self._simulator is not None
         params = dict(zip(self._data.context_names, windows.context, strict=True))
         times = np.array(self._replayed) * self._data.case.dt_obs
         return self._simulator.sample(windows.state.T, times, int(picks.integers(2**62)), params)

@@ -37,13 +37,22 @@ class Chart:
 class Encoding:
     """Standardised coordinates and context; and, given `reach`, periodic harmonics and nearness to walls.
 
-    `reach` is how far one observation step carries a particle towards each face.
+    `reach` is how far one observation step carries a particle towards each face. `blur`, in units of three
+    times that, is the distance from an absorbing face within which no more detail is told.
     """
 
-    def __init__(self, case: Case, center: np.ndarray, scale: np.ndarray, reach: np.ndarray | None, chart: Any = None):
-        self.domain = case.domain
+    def __init__(
+        self,
+        case: Case,
+        center: np.ndarray,
+        scale: np.ndarray,
+        reach: np.ndarray | None,
+        chart: Any = None,
+        blur: float = 0,
+    ):
+        self.domain, self._blur = case.domain, blur
         self.center, self.scale, self.reach = center, scale, reach
-        self.tree = {"center": center, "scale": scale, "reach": reach, "chart": chart}
+        self.tree = {"center": center, "scale": scale, "reach": reach, "chart": chart, "blur": blur}
         self._half_open = {face: axis for face, axis in self.domain.face_axes.items() if self.domain.is_open(axis)}
         self._chart = None if chart is None else Chart(chart, case.names)
 
@@ -67,7 +76,7 @@ class Encoding:
             distance = distance.mul_(1 / (3 * reach)).float().clamp_(min=3e-5)
             rows.append(nearness := (distance + 1 / 3).reciprocal_())
             if kind == "absorb":  # survival vanishes linearly at the wall, so its logit is a logarithm
-                rows.append((distance * nearness).log_())
+                rows.append(((distance + self._blur) * nearness).log_())
             if face in self._half_open:  # a half line's structure crowds towards its wall
                 rows.append(distance.mul_(3 * reach / self.scale[self._half_open[face]]).add_(0.1).log_().mul_(1.5))
             if self.domain.curved:
