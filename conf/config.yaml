@@ -46,6 +46,7 @@ exit:
   batch: 2048
   pairs: null
   replays: 8
+  favour_walls: false
 
 generator:
   hidden: [31, 31, 31]

@@ -18,6 +18,7 @@ from bounded_sde.sampling.networks import Network
 from bounded_sde.sampling.simulator import Simulator
 
 START_EVERY = 3
+BESIDE = 3  # how near a wall, in steps
 PRIOR = 3  # the precision of a normal prior on each weight, where tracks are all there is to learn from
 ROUNDS = 80  # of labelling, at least: each takes what the network has learnt one bin further
 
@@ -56,6 +57,20 @@ class Outcomes:
         return stays + leaves, by_outlet.flatten(0, 1)
 
 
+def _beside_walls(data: Dataset, picks: np.random.Generator) -> Windows:
+    """Starts that may well leave within one step."""
+    starts, domain = data.draw(FIRST, TRAIN, 10 * SURVEY, picks), data.case.domain
+    near = torch.zeros_like(starts.row, dtype=torch.bool)
+    for face in domain.faces("absorb"):
+        near |= domain.contact(starts.state, face).distance < BESIDE * data.reach[face]
+    return starts.take(near.nonzero()[:, 0])
+
+
+def _mix_in(windows: Windows, others: Windows, first: int) -> None:
+    for name, rows in vars(windows).items():
+        rows[..., first::START_EVERY] = getattr(others, name)
+
+
 def train_exit(
     data: Dataset, settings: Mapping[str, Any], simulator: Simulator | None, shelf: Shelf | None = None
 ) -> dict[str, Any]:
@@ -71,6 +86,8 @@ def train_exit(
 
     fixed = None if settings["pairs"] is None else examples(data.draw(0, TRAIN, settings["pairs"], picks))
 
+    beside = _beside_walls(data, picks) if settings["favour_walls"] else None
+
     def draw(count: int) -> Batch:
         if fixed is not None:
             chosen = torch.from_numpy(picks.integers(fixed[0].shape[1], size=count)).to(data.device)
@@ -78,8 +95,10 @@ def train_exit(
         windows = data.draw_balanced(0, TRAIN, count, picks)
         if simulator is not None:  # walls soon drain their surroundings, where users' paths may well begin
             starts = data.draw_balanced(FIRST, TRAIN, -(-count // START_EVERY), picks)
-            for name, rows in vars(windows).items():
-                rows[..., ::START_EVERY] = getattr(starts, name)
+            _mix_in(windows, starts, 0)
+        if beside:
+            chosen = picks.integers(len(beside), size=len(range(1, count, START_EVERY)))
+            _mix_in(windows, beside.take(torch.from_numpy(chosen).to(data.device)), 1)
         batch = examples(windows)
         if foresight is not None:
             foresight.relabel(windows, batch[1], batch[2], picks)

@@ -15,6 +15,7 @@ exit:
   steps: 1000000000  # the epochs decide
   batch: 65536
   replays: 0
+  favour_walls: false
 generator:
   hidden: [128, 128]
   activation: tanh
