@@ -47,6 +47,7 @@ exit:
   pairs: null
   replays: 8
   favour_walls: false
+  favour_rare: false
 
 generator:
   hidden: [31, 31, 31]

@@ -31,6 +31,7 @@ if __name__ == "__main__":
         left.set(xlabel=r"$E_0 \times 10^4$", ylabel="$Z$", title=rf"$\hat T_0$ = 10, $t$ = {TIME}")
         figure.colorbar(filled, ax=left, label=r"$n_\mathrm{RE}$")
         right.axline((truth[0], truth[0]), slope=1, color="grey", lw=0.8)
+        right.locator_params(nbins=5)
         right.plot(truth, ours, "o", mfc="white", mec="black")
         right.set(
             xlabel=r"simulated $n_\mathrm{RE}$", ylabel=r"surrogate's $n_\mathrm{RE}$", title="at the marked points"

@@ -18,6 +18,7 @@ from bounded_sde.sampling.networks import Network
 from bounded_sde.sampling.simulator import Simulator
 
 START_EVERY = 3
+RARE = 0.003  # a chance below which no more weight is given
 BESIDE = 3  # how near a wall, in steps
 PRIOR = 3  # the precision of a normal prior on each weight, where tracks are all there is to learn from
 ROUNDS = 80  # of labelling, at least: each takes what the network has learnt one bin further
@@ -112,7 +113,11 @@ def train_exit(
         features, at_risk, leaves = batch
         logits = network(features, dropout=thin if training and settings["dropout"] else None).clamp(-40, 40)
         total = logits.exp().view(len(data.edges), data.outlets, -1).sum(1).log1p()
-        return (at_risk * total).sum(0) - (leaves * logits).sum(0)
+        surprise = at_risk * total - (leaves * logits).view(len(data.edges), data.outlets, -1).sum(1)
+        if training and settings["favour_rare"]:
+            # A tiny chance can only be overstated by much, and the look-ahead adds that up over many steps.
+            surprise = surprise * (total.detach().clamp(max=0.5) + RARE).rsqrt()
+        return surprise.sum(0)
 
     held_out = examples(data.draw(0, VALIDATION, 100_000, picks))
     replays = settings["replays"] if simulator and fixed is None else 0

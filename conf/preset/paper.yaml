@@ -16,6 +16,7 @@ exit:
   batch: 65536
   replays: 0
   favour_walls: false
+  favour_rare: false
 generator:
   hidden: [128, 128]
   activation: tanh
