@@ -98,8 +98,8 @@ def train_exit(
             starts = data.draw_balanced(FIRST, TRAIN, -(-count // START_EVERY), picks)
             _mix_in(windows, starts, 0)
         if beside:
-            chosen = picks.integers(len(beside), size=len(range(1, count, START_EVERY)))
-            _mix_in(windows, beside.take(torch.from_numpy(chosen).to(data.device)), 1)
+            extra = picks.integers(len(beside), size=len(range(1, count, START_EVERY)))
+            _mix_in(windows, beside.take(torch.from_numpy(extra).to(data.device)), 1)
         batch = examples(windows)
         if foresight is not None:
             foresight.relabel(windows, batch[1], batch[2], picks)
