@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -62,15 +63,26 @@ def _parse(
         return "error"
 
     wanted = {str(at): types.get(at, pa.string()) for at in layout.positions}
-    try:
+
+    def columns(careful: bool) -> dict[int, pa.ChunkedArray]:
+        names = list(map(str, range(len(layout.header))))
+        # A thread of Arrow's that still holds a Python function when Python exits would abort the process.
         data = arrow_csv.read_csv(
             path,
-            arrow_csv.ReadOptions(skip_rows=skip, column_names=list(map(str, range(len(layout.header))))),
-            arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=judge),
+            arrow_csv.ReadOptions(use_threads=not careful, skip_rows=skip, column_names=names),
+            arrow_csv.ParseOptions(
+                delimiter=separator, newlines_in_values=True, invalid_row_handler=judge if careful else None
+            ),
             arrow_csv.ConvertOptions(
                 include_columns=list(wanted), column_types=wanted, null_values=BLANKS, strings_can_be_null=True
             ),
         )
+        return dict(zip(layout.positions, data.columns, strict=True))
+
+    with suppress(pa.ArrowInvalid):
+        return columns(careful=False)
+    try:
+        return columns(careful=True)
     except pa.ArrowInvalid:
         if not ragged:
             raise
@@ -78,7 +90,6 @@ def _parse(
             f"{KEY}.file: the header has {len(layout.header)} fields, and the row {ragged[0].text[:80]!r} "
             f"has {ragged[0].actual_columns}; mend or remove that row"
         ) from None
-    return dict(zip(layout.positions, data.columns, strict=True))
 
 
 def _split(line: str, separator: str) -> list[str]:
