@@ -21,6 +21,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Tensor], int]] = {
     "max": (torch.maximum, 2),
     "atan2": (torch.atan2, 2),
 }
+CLAMPS: dict[Any, Callable[..., Tensor]] = {torch.minimum: torch.clamp_max, torch.maximum: torch.clamp_min}
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -106,6 +107,9 @@ def _evaluate(node: Node, values: Mapping[str, Entry]) -> Entry:
         return values[node]
     function, operands = node
     arguments = [_evaluate(operand, values) for operand in operands]
+    bounds = [argument for argument in arguments if not isinstance(argument, Tensor)]
+    if function in CLAMPS and bounds:  # quicker than against a tensor
+        return CLAMPS[function](next(a for a in arguments if isinstance(a, Tensor)), *bounds)
     if function not in OPERATORS.values():  # torch's named functions take tensors only
         like = next(argument for argument in arguments if isinstance(argument, Tensor))
         arguments = [a if isinstance(a, Tensor) else like.new_full((), a) for a in arguments]

@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 
 from torch import Tensor
 
+from bounded_sde.sampling.polynomials import REPLACEMENTS
+
 Kernel = Callable[..., list[Tensor]]
 log = logging.getLogger(__name__)
 
@@ -28,8 +30,6 @@ def fuse(step: Kernel, example: Sequence[Tensor]) -> Kernel:
     """
     from torch import _guards, _inductor
     from torch.fx.experimental.proxy_tensor import make_fx
-
-    from bounded_sde.sampling.polynomials import REPLACEMENTS
 
     try:
         with warnings.catch_warnings(action="ignore"):

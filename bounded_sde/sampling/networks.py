@@ -13,11 +13,13 @@ from torch.nn import functional
 from bounded_sde.errors import check_choice
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "hardswish": functional.hardswish,
     "leaky_relu": functional.leaky_relu,
     "silu": functional.silu,
     "tanh": torch.tanh,
 }
-UNIT_INPUT = {"leaky_relu": 1.0, "silu": 1.2784645427610738, "tanh": 20.0}  # what each maps to 1
+# What each maps to 1.
+UNIT_INPUT = {"hardswish": (33**0.5 - 3) / 2, "leaky_relu": 1.0, "silu": 1.2784645427610738, "tanh": 20.0}
 # oneDNN compiles a kernel for each size, so it gets only multiples of this. A power of two would thrash the cache.
 GRAIN = 2112
 CHUNK = {"cpu": 8 * GRAIN, "cuda": 1 << 20}  # on a CPU, what keeps a layer's output in the cache
@@ -37,7 +39,7 @@ class Network:
             torch.randn(after, before + (i > 0), generator=stream, device=stream.device) / math.sqrt(before)
             for i, (before, after) in enumerate(pairwise(widths))
         ]
-        if activation == "silu":  # its slope at 0 is a half
+        if activation in ("hardswish", "silu"):  # their slope at 0 is a half
             layers = [layer * 1.6 for layer in layers]
         layers[-1] *= 0.05
         return cls(layers, activation)

@@ -4,11 +4,12 @@ The generator is Blackman and Vigna's xoshiro128+. Since its state
 travels with the particle, a path does not depend on its neighbours, nor on when exited ones are dropped.
 """
 
-import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+
+from bounded_sde.sampling.polynomials import log_of_positive, on_circle
 
 
 def seed_words(count: int, stream: torch.Generator) -> Tensor:
@@ -42,9 +43,6 @@ class Noise:
         draws: list[Tensor] = []
         while len(draws) < count:
             uniform = (self.bits() >> 9).to(torch.float32) * 2.0**-23 + (0.5 + 2.0**-24)
-            radius = (-2 * uniform.log()).sqrt()
-            angle = self.coarse_uniform() * (2 * math.pi)
-            draws.append(radius * angle.sin())
-            if len(draws) < count:
-                draws.append(radius * angle.cos())
+            radius = (-2 * log_of_positive(uniform)).sqrt()
+            draws += [radius * side for side in on_circle(self.coarse_uniform())[: count - len(draws)]]
         return [draw.to(self._dtype) for draw in draws]

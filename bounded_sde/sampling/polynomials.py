@@ -1,7 +1,7 @@
 """float32 sin, cos, exp, log and erf as plain arithmetic, for the fused step on a CPU.
 
 The compiler would call a maths library for each, spilling every register round the call. These stay in
-the loop, and are good to a few units in the last place (sin and cos: of their argument).
+the loop, and are good to a few units in the last place (sin, cos and exp: of their argument).
 """
 
 import math
@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-
-_LN2_HIGH = 0.693359375  # few bits, so that its multiples are exact
+from torch._subclasses.fake_tensor import is_fake
 
 
 def _fit(function: Callable[[np.ndarray], np.ndarray], low: float, high: float, degree: int) -> list[float]:
@@ -22,7 +21,7 @@ def _fit(function: Callable[[np.ndarray], np.ndarray], low: float, high: float, 
 
 _SIN = _fit(lambda s: np.sin(2 * np.pi * np.sqrt(s)) / np.sqrt(s), 0, 0.25, 6)
 _COS = _fit(lambda s: (np.cos(2 * np.pi * np.sqrt(s)) - 1) / s, 0, 0.25, 5)
-_EXP = _fit(lambda r: np.expm1(r) / r, -0.35, 0.351, 5)
+_EXP2 = [1, *_fit(lambda r: (2**r - 1) / r, -0.5, 0.501, 4)]
 _LOG = _fit(lambda r: np.log1p(r) / r, -0.293, 0.415, 8)
 _ERF = [0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429]
 
@@ -43,41 +42,66 @@ def _part_of_turn(x: Tensor) -> Tensor:
     return turns - turns.round()
 
 
-def sin(x: Tensor) -> Tensor:
-    part = _part_of_turn(x)
+def _sin_of_turn(part: Tensor) -> Tensor:
     return part * _polynomial(part * part, _SIN)
 
 
-def cos(x: Tensor) -> Tensor:
-    part = _part_of_turn(x)
+def _cos_of_turn(part: Tensor) -> Tensor:
     return _polynomial(part * part, [1, *_COS])
+
+
+def sin(x: Tensor) -> Tensor:
+    return _sin_of_turn(_part_of_turn(x))
+
+
+def cos(x: Tensor) -> Tensor:
+    return _cos_of_turn(_part_of_turn(x))
 
 
 def exp(x: Tensor) -> Tensor:
     x = x.clamp(-88, 89)  # the power of two is 0 at one end and inf at the other
-    whole = (x * (1 / math.log(2))).round()
-    rest = x - whole * _LN2_HIGH - whole * (math.log(2) - _LN2_HIGH)
-    power = ((whole.to(torch.int32) + 127) << 23).view(torch.float32)
-    return (rest * _polynomial(rest, _EXP) + 1) * power
+    octaves = x * (1 / math.log(2))
+    whole = octaves.round()
+    return _polynomial(octaves - whole, _EXP2) * ((whole.to(torch.int32) + 127) << 23).view(torch.float32)
 
 
-def log(x: Tensor) -> Tensor:
+def _unguarded_log(x: Tensor) -> Tensor:
     bits = x.view(torch.int32)
     exponent = (bits - 0x3F3504F3) >> 23  # the bits of sqrt(1/2), which centres the mantissa on 1
     rest = (bits - (exponent << 23)).view(torch.float32) - 1
-    value = rest * _polynomial(rest, _LOG) + exponent.to(torch.float32) * math.log(2)
-    return torch.where((x > 0) & (x < math.inf), value, torch.where(x == 0, -math.inf, x.sqrt()))
+    return rest * _polynomial(rest, _LOG) + exponent.to(torch.float32) * math.log(2)
+
+
+def log(x: Tensor) -> Tensor:
+    return torch.where((x > 0) & (x < math.inf), _unguarded_log(x), torch.where(x == 0, -math.inf, x.sqrt()))
 
 
 def erf(x: Tensor) -> Tensor:
     """Abramowitz and Stegun's 7.1.26, which is what PyTorch's own vector code uses."""
     t = 1 / (1 + 0.3275911 * x.abs())
-    size = 1 - t * _polynomial(t, _ERF) * exp(-(x * x).clamp(max=30))
+    size = 1 - t * _polynomial(t, _ERF) * exp(-(x * x).clamp(max=50))
     return torch.where(x < 0, -size, size)
 
 
-def _for_float32(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Any]:
-    return lambda x: function(x) if x.dtype == torch.float32 and x.is_cpu else NotImplemented
+def _being_fused(x: Tensor) -> bool:
+    return is_fake(x) and x.dtype == torch.float32 and x.is_cpu
 
 
-REPLACEMENTS = {getattr(torch.ops.aten, f.__name__).default: _for_float32(f) for f in (sin, cos, exp, log, erf)}
+def log_of_positive(x: Tensor) -> Tensor:
+    """The logarithm of an x that is known to be above 0 and finite, compiled or not."""
+    return _unguarded_log(x) if _being_fused(x) else x.log()
+
+
+def on_circle(part: Tensor) -> tuple[Tensor, Tensor]:
+    """The sine and cosine of at most half a turn either way, compiled or not."""
+    if _being_fused(part):
+        return _sin_of_turn(part), _cos_of_turn(part)
+    angle = part * (2 * math.pi)
+    return angle.sin(), angle.cos()
+
+
+def _replacement(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Any]:
+    return lambda x: function(x) if _being_fused(x) else NotImplemented
+
+
+REPLACEMENTS = {getattr(torch.ops.aten, f.__name__).default: _replacement(f) for f in (sin, cos, exp, log, erf)}

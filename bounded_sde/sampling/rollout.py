@@ -18,7 +18,7 @@ from bounded_sde.core.streams import numpy_stream, torch_stream
 from bounded_sde.core.timegrid import recording_steps
 from bounded_sde.errors import BsdeError, suggest
 
-BLOCK_PATHS = {"cpu": 1 << 17, "cuda": 1 << 20}
+BLOCK_PATHS = {"cpu": 1 << 18, "cuda": 1 << 20}
 BLOCK_BYTES = {"cpu": 1 << 27, "cuda": 1 << 29}
 
 
