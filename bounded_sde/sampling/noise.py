@@ -22,6 +22,7 @@ class Noise:
         self.words = list(words)
         self._dtype = dtype
         self._halves: list[Tensor] = []
+        self._scraps: list[Tensor] = []  # words whose last byte is unused
 
     def bits(self) -> Tensor:
         a, b, c, d = self.words
@@ -33,7 +34,9 @@ class Noise:
 
     def coarse_uniform(self) -> Tensor:
         """On (-1/2, 1/2), at the midpoints of 65,536 cells: plenty for an angle or one decision."""
-        if not self._halves:
+        if not self._halves and len(self._scraps) > 1:
+            self._halves = [(self._scraps.pop() << 24 >> 16) | (self._scraps.pop() & 0xFF)]
+        elif not self._halves:
             word = self.bits()
             self._halves = [(word << 16) >> 16, word >> 16]
         return self._halves.pop().to(torch.float32) * 2.0**-16 + 2.0**-17
@@ -42,7 +45,8 @@ class Noise:
         """By Box and Muller's transform. The radius has 23 bits, which reach 5.8 standard deviations."""
         draws: list[Tensor] = []
         while len(draws) < count:
-            uniform = (self.bits() >> 9).to(torch.float32) * 2.0**-23 + (0.5 + 2.0**-24)
+            self._scraps.append(self.bits())
+            uniform = (self._scraps[-1] >> 9).to(torch.float32) * 2.0**-23 + (0.5 + 2.0**-24)
             radius = (-2 * log_of_positive(uniform)).sqrt()
             draws += [radius * side for side in on_circle(self.coarse_uniform())[: count - len(draws)]]
         return [draw.to(self._dtype) for draw in draws]

@@ -56,7 +56,7 @@ class Domain(ABC):
         for face in faces:
             distance, normal = self.contact(folded, face)
             direction = normal if noise is None else _conormal(normal, noise, distance)
-            folded = shifted(folded, -2 * distance.clamp(max=0), direction)
+            folded = shifted(folded, distance.abs() - distance, direction)
         return self.confine(folded, previous, faces)
 
     def confine(self, x: list[Tensor], previous: Points, faces: list[int]) -> list[Tensor]:
