@@ -8,6 +8,7 @@ from scipy import stats
 import bounded_sde as bs
 from bounded_sde.evaluation.exact import exact_survival, interval_survival
 from bounded_sde.sampling import polynomials
+from bounded_sde.sampling.fusion import fuse
 from bounded_sde.sampling.noise import Noise, seed_words
 from bounded_sde.sampling.pilot import check_time_step
 
@@ -181,6 +182,19 @@ def test_normals_are_normal_and_independent():
     assert all(stats.kstest(row, "norm").pvalue > 1e-3 for row in np.delete(draws, 3, axis=0))
     for values in (draws, draws**2):
         assert np.abs(np.corrcoef(values) - np.eye(6)).max() < 4 / 200_000**0.5
+
+
+def test_compiled_noise_is_the_plain_noise(caplog):
+    def draws(*words):
+        noise = Noise(words, torch.float32)
+        return [*noise.normals(3), noise.log_uniform()]
+
+    words = list(seed_words(200_000, torch.Generator().manual_seed(2)))
+    compiled, plain = (torch.stack(f(*words)) for f in (fuse(draws, [row.clone() for row in words]), draws))
+    assert "uncompiled" not in caplog.text
+    torch.testing.assert_close(compiled, plain, rtol=0, atol=2e-4)
+    assert stats.kstest(-compiled[3].numpy(), "expon").pvalue > 1e-3
+    assert np.abs(np.corrcoef(compiled.abs()) - np.eye(4)).max() < 4 / 200_000**0.5
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from bounded_sde.sampling.polynomials import log_of_positive, on_circle
+from bounded_sde.sampling.polynomials import half_circle, log_of_uniform
 
 
 def seed_words(count: int, stream: torch.Generator) -> Tensor:
@@ -41,12 +41,22 @@ class Noise:
             self._halves = [(word << 16) >> 16, word >> 16]
         return self._halves.pop().to(torch.float32) * 2.0**-16 + 2.0**-17
 
+    def log_uniform(self) -> Tensor:
+        """The logarithm of a coarse draw from (0, 1)."""
+        return log_of_uniform(self.coarse_uniform() + 0.5, rough=True)
+
     def normals(self, count: int) -> list[Tensor]:
-        """By Box and Muller's transform. The radius has 23 bits, which reach 5.8 standard deviations."""
+        """By Box and Muller's transform. The radius has 23 bits, which reach 5.8 standard deviations.
+
+        The angle covers half the circle, where short polynomials will do, and one more bit picks the half.
+        """
         draws: list[Tensor] = []
         while len(draws) < count:
-            self._scraps.append(self.bits())
-            uniform = (self._scraps[-1] >> 9).to(torch.float32) * 2.0**-23 + (0.5 + 2.0**-24)
-            radius = (-2 * log_of_positive(uniform)).sqrt()
-            draws += [radius * side for side in on_circle(self.coarse_uniform())[: count - len(draws)]]
+            word = self.bits()
+            self._scraps.append(word)
+            radius = (-2 * log_of_uniform((word >> 9).to(torch.float32) * 2.0**-23 + (0.5 + 2.0**-24))).sqrt()
+            sine, cosine = half_circle(self.coarse_uniform())
+            draws.append(radius * sine)
+            if len(draws) < count:
+                draws.append(radius * (cosine.view(torch.int32) ^ (word >> 8 << 31)).view(torch.float32))
         return [draw.to(self._dtype) for draw in draws]

@@ -23,6 +23,10 @@ _SIN = _fit(lambda s: np.sin(2 * np.pi * np.sqrt(s)) / np.sqrt(s), 0, 0.25, 6)
 _COS = _fit(lambda s: (np.cos(2 * np.pi * np.sqrt(s)) - 1) / s, 0, 0.25, 5)
 _EXP2 = [1, *_fit(lambda r: (2**r - 1) / r, -0.5, 0.501, 4)]
 _LOG = _fit(lambda r: np.log1p(r) / r, -0.293, 0.415, 8)
+# The noise draws its angles and its decisions from 16 bits, so these need only five digits and four.
+_HALF_SIN = _fit(lambda s: np.sin(np.pi * np.sqrt(s)) / np.sqrt(s), 0, 0.25, 3)
+_HALF_COS = [1, *_fit(lambda s: (np.cos(np.pi * np.sqrt(s)) - 1) / s, 0, 0.25, 2)]
+_ROUGH_LOG = _fit(lambda r: np.log1p(r) / r, -0.293, 0.415, 4)
 _ERF = [0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429]
 
 
@@ -42,20 +46,14 @@ def _part_of_turn(x: Tensor) -> Tensor:
     return turns - turns.round()
 
 
-def _sin_of_turn(part: Tensor) -> Tensor:
+def sin(x: Tensor) -> Tensor:
+    part = _part_of_turn(x)
     return part * _polynomial(part * part, _SIN)
 
 
-def _cos_of_turn(part: Tensor) -> Tensor:
-    return _polynomial(part * part, [1, *_COS])
-
-
-def sin(x: Tensor) -> Tensor:
-    return _sin_of_turn(_part_of_turn(x))
-
-
 def cos(x: Tensor) -> Tensor:
-    return _cos_of_turn(_part_of_turn(x))
+    part = _part_of_turn(x)
+    return _polynomial(part * part, [1, *_COS])
 
 
 def exp(x: Tensor) -> Tensor:
@@ -65,11 +63,11 @@ def exp(x: Tensor) -> Tensor:
     return _polynomial(octaves - whole, _EXP2) * ((whole.to(torch.int32) + 127) << 23).view(torch.float32)
 
 
-def _unguarded_log(x: Tensor) -> Tensor:
+def _unguarded_log(x: Tensor, terms: list[float] = _LOG) -> Tensor:
     bits = x.view(torch.int32)
     exponent = (bits - 0x3F3504F3) >> 23  # the bits of sqrt(1/2), which centres the mantissa on 1
     rest = (bits - (exponent << 23)).view(torch.float32) - 1
-    return rest * _polynomial(rest, _LOG) + exponent.to(torch.float32) * math.log(2)
+    return rest * _polynomial(rest, terms) + exponent.to(torch.float32) * math.log(2)
 
 
 def log(x: Tensor) -> Tensor:
@@ -87,16 +85,16 @@ def _being_fused(x: Tensor) -> bool:
     return is_fake(x) and x.dtype == torch.float32 and x.is_cpu
 
 
-def log_of_positive(x: Tensor) -> Tensor:
-    """The logarithm of an x that is known to be above 0 and finite, compiled or not."""
-    return _unguarded_log(x) if _being_fused(x) else x.log()
+def log_of_uniform(x: Tensor, rough: bool = False) -> Tensor:
+    """The logarithm of a draw from (0, 1), compiled or not."""
+    return _unguarded_log(x, _ROUGH_LOG if rough else _LOG) if _being_fused(x) else x.log()
 
 
-def on_circle(part: Tensor) -> tuple[Tensor, Tensor]:
-    """The sine and cosine of at most half a turn either way, compiled or not."""
-    if _being_fused(part):
-        return _sin_of_turn(part), _cos_of_turn(part)
-    angle = part * (2 * math.pi)
+def half_circle(x: Tensor) -> tuple[Tensor, Tensor]:
+    """sin(pi x) and cos(pi x) of a draw from (-1/2, 1/2), compiled or not."""
+    if _being_fused(x):
+        return x * _polynomial(x * x, _HALF_SIN), _polynomial(x * x, _HALF_COS)
+    angle = x * math.pi
     return angle.sin(), angle.cos()
 
 

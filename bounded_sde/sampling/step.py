@@ -10,7 +10,6 @@ from torch import Tensor
 from bounded_sde.core.case import Case
 from bounded_sde.core.vectors import Matrix, at_least_tiny, dot, noise_along, shifted
 from bounded_sde.sampling.noise import Noise
-from bounded_sde.sampling.polynomials import log_of_positive
 
 INSIDE, FAULT = 0, -1  # any other status is an exit: the tick of its step plus its outlet
 
@@ -76,4 +75,4 @@ class Step:
         if not self.case.bridge:
             return torch.where(least <= 0, code, INSIDE)
         # The logarithm need not wait for the move, as an exponential of the margin would.
-        return torch.where(least + log_of_positive(noise.coarse_uniform() + 0.5) < 0, code, INSIDE)
+        return torch.where(least + noise.log_uniform() < 0, code, INSIDE)
