@@ -52,7 +52,8 @@ def _gcc_flags() -> dict[str, str]:
     if platform.machine() != "x86_64" or getattr(config.cpp, "march", "") is not None or not cpp_builder.is_gcc():
         return {}
     # It keeps the source's order unless asked, so a step's long chains would run one after another.
-    flags = "native -fschedule-insns -fsched-pressure"
+    # Its generic model of a processor interleaves them better than that of AMD's does.
+    flags = "native -fschedule-insns -fsched-pressure -mtune=generic"
     version = subprocess.check_output([cpp_builder.get_cpp_compiler(), "-dumpversion"], text=True)
     if int(re.split(r"\D", version)[0]) >= 12:
         # PyTorch loads integer vectors through memcpy. Copied in halves, each would stall the processor.

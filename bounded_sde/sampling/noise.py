@@ -45,7 +45,7 @@ class Noise:
         """The logarithm of a coarse draw from (0, 1)."""
         return log_of_uniform(self.coarse_uniform() + 0.5, rough=True)
 
-    def normals(self, count: int) -> list[Tensor]:
+    def normals(self, count: int, variance: float = 1.0) -> list[Tensor]:
         """By Box and Muller's transform. The radius has 23 bits, which reach 5.8 standard deviations.
 
         The angle covers half the circle, where short polynomials will do, and one more bit picks the half.
@@ -54,9 +54,10 @@ class Noise:
         while len(draws) < count:
             word = self.bits()
             self._scraps.append(word)
-            radius = (-2 * log_of_uniform((word >> 9).to(torch.float32) * 2.0**-23 + (0.5 + 2.0**-24))).sqrt()
+            uniform = (word >> 9).to(torch.float32) * 2.0**-23 + (0.5 + 2.0**-24)
+            radius = (-2 * variance * log_of_uniform(uniform).to(self._dtype)).sqrt()
             sine, cosine = half_circle(self.coarse_uniform())
             draws.append(radius * sine)
             if len(draws) < count:
                 draws.append(radius * (cosine.view(torch.int32) ^ (word >> 8 << 31)).view(torch.float32))
-        return [draw.to(self._dtype) for draw in draws]
+        return draws

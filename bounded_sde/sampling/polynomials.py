@@ -31,14 +31,14 @@ _ERF = [0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429]
 
 
 def _polynomial(x: Tensor, coefficients: list[float]) -> Tensor:
-    """Even and odd terms apart, which halves the chain of dependent operations."""
-    square = x * x
-    halves: list[Any] = []
-    for terms in (coefficients[0::2], coefficients[1::2]):
-        halves.append(terms[-1])
-        for term in reversed(terms[:-1]):
-            halves[-1] = halves[-1] * square + term
-    return halves[0] + x * halves[1]
+    """By Horner's rule. A long one has its even and odd terms apart, to halve the chain of dependent operations."""
+    if len(coefficients) > 6:
+        square = x * x
+        return _polynomial(square, coefficients[0::2]) + x * _polynomial(square, coefficients[1::2])
+    value = x * coefficients[-1]
+    for term in reversed(coefficients[1:-1]):
+        value = (value + term) * x
+    return value + coefficients[0]
 
 
 def _part_of_turn(x: Tensor) -> Tensor:

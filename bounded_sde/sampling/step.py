@@ -34,8 +34,8 @@ class Step:
             return {**context, "t": context["t"] + time} if "t" in context else context
 
         drift, diffusion = case.equation.coefficients(x, at(elapsed))
-        draws = noise.normals(len(diffusion[0]))
-        kicked = shifted(x, math.sqrt(dt), [dot(row, draws) for row in diffusion])
+        draws = noise.normals(len(diffusion[0]), dt)
+        kicked = shifted(x, 1.0, [dot(row, draws) for row in diffusion])
         moved = shifted(kicked, dt, drift)
         if case.scheme == "heun":
             # Coefficients need not exist outside the domain, so the trial point is brought inside.
