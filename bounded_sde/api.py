@@ -55,7 +55,7 @@ def train(
     data = Dataset(problem, tracks, config["learn"], seed, pick_device(device))
     generators = {
         task.name: train_generator(task, make_labels(task, config["label"]), config["generator"])
-        for task in tasks_of(data)
+        for task in tasks_of(data, replayer)
     }
     model = assemble(data, train_exit(data, config["exit"], replayer), generators)
     model.tree["training_seconds"] = time.perf_counter() - started

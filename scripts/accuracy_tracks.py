@@ -1,4 +1,4 @@
-"""Survival learnt from a damaged CSV of tracks, against the equation behind it. Usage: accuracy_tracks.py CASE"""
+"""Survival learnt from a damaged CSV of tracks, against the equation. Usage: accuracy_tracks.py CASE [SEED]"""
 
 import sys
 import tempfile
@@ -13,10 +13,10 @@ import bounded_sde as bs
 TRACKS, CUT_SHORT, MISSING = 50_000, 0.3, 0.05
 
 
-def damaged_table(simulator: bs.Simulator) -> pd.DataFrame:
-    case, stream = simulator.case, np.random.default_rng(0)
+def damaged_table(simulator: bs.Simulator, seed: int) -> pd.DataFrame:
+    case, stream = simulator.case, np.random.default_rng(seed)
     frames = np.arange(case.observations + 1)
-    paths = simulator.sample(simulator.starts("uniform", TRACKS), frames * case.dt_obs)
+    paths = simulator.sample(simulator.starts("uniform", TRACKS, seed), frames * case.dt_obs, seed)
     x, left = paths.state.astype(float), np.flatnonzero(paths.exit_wall >= 0)
     x[left, np.ceil(paths.exit_time[left] / case.dt_obs).astype(int)] = paths.exit_state[left]
     lengths = np.isfinite(x[:, :, 0]).sum(1)
@@ -31,11 +31,11 @@ if __name__ == "__main__":
     case = simulator.case
     with tempfile.TemporaryDirectory() as folder:
         data = {"file": str(Path(folder) / "tracks.csv"), "track": "track", "time": "time", "exit": "outside"}
-        damaged_table(simulator).to_csv(data["file"], index=False)
+        damaged_table(simulator, int(sys.argv[2]) if sys.argv[2:] else 0).to_csv(data["file"], index=False)
         known = {key: case.spec[key] for key in ("state", "domain", "dt_obs")}
         model = bs.train({**known, "data": data})
     times = np.arange(1, case.observations + 1) * case.dt_obs
-    for start in ("uniform", case.spec["start"]):
-        x0 = simulator.starts(start, 10**6, seed=1)
-        ours, truth = (replace(s.sample(x0, times[-1:], seed=1), times=times).survival() for s in (model, simulator))
+    for start in case.spec["checks"]["starts"]:
+        x0 = simulator.starts(start, 10**6, seed=99)
+        ours, truth = (replace(s.sample(x0, times[-1:], seed=99), times=times).survival() for s in (model, simulator))
         print(f"{case.name} from {start}: largest error in survival {np.abs(ours - truth).max():.4f}")

@@ -9,10 +9,13 @@ from scipy import stats
 import bounded_sde as bs
 from bounded_sde.config import compose
 from bounded_sde.core.statistics import kaplan_meier, risk_table, w1_gap
+from bounded_sde.core.tracks import tracks_from_paths
 from bounded_sde.evaluation.exact import interval_survival
+from bounded_sde.learning.dataset import Dataset
 from bounded_sde.learning.generator_training import _tuning_loss
 from bounded_sde.learning.labels import label_points
 from bounded_sde.learning.reverse_ode import solve_as_published, solve_in_angle
+from bounded_sde.learning.tasks import Moves
 from bounded_sde.sampling.cushions import cushions_for, stretched, unstretched
 from bounded_sde.sampling.generators import BranchingGenerator
 from bounded_sde.sampling.networks import ACTIVATIONS, Network
@@ -258,3 +261,21 @@ def test_the_papers_recipe_runs(name):
     model = bs.train(case.changed(horizon=2 * case.dt_obs), "paper", settings={**sizes, "generator.label_steps": 3})
     assert model.lags == (1,) and not model.case.bridge
     assert np.isfinite(model.sample(model.starts(case.spec["start"], 50), [case.dt_obs]).survivors(0)).all()
+
+
+@pytest.mark.parametrize("drift", ["0", "2 * t"])
+def test_four_dimensions_learn_from_fresh_jumps(drift):
+    box = {name: {"range": [0, 1], "walls": "absorb" if name == "a" else "periodic"} for name in "abcd"}
+    case = interval_case(state=list("abcd"), drift=[0, drift, 0, 0], diffusion=[0.3] * 4, domain={"box": box})
+    simulator, stream = bs.load_simulator(case, horizon=0.3), np.random.default_rng(0)
+    paths = simulator.sample(simulator.starts("uniform", 5000), np.arange(4) * 0.1)
+    settings = compose({}, "default", {})["learn"]
+    data = Dataset(simulator.case, tracks_from_paths([paths], 4 * len(paths)), settings, 0, torch.device("cpu"))
+    stored, fresh = (Moves(data, 2, given).training_draw(30_000, 30_000, stream) for given in (None, simulator))
+    assert fresh.target.shape == (4, 30_000) and len(fresh.target[2].unique()) > 3 * len(stored.target[2].unique())
+    assert (fresh.state[0] < 0.05).sum() > 2 * (stored.state[0] < 0.05).sum()
+    assert stats.kstest(fresh.target[2], stats.norm(0, 0.3 * 0.2**0.5).cdf).pvalue > 1e-3
+    if data.timed:
+        start = fresh.context[0]
+        assert start.max() < 0.15
+        assert abs((fresh.target[1] - ((start + 0.2) ** 2 - start**2)).mean()) < 0.005

@@ -52,6 +52,10 @@ class Training:
         return training_job(self.simulator, self.config["simulate"]["paths"], self.config["seed"])
 
     @cached_property
+    def replayer(self) -> Simulator | None:
+        return self.simulator.as_for(self.job) if self.case.data is None else None
+
+    @cached_property
     def physics(self) -> Tree:
         """All that the case's paths depend on."""
         spec = self.case.spec
@@ -133,7 +137,7 @@ class Training:
 
     def _by_task(self, whole: Artifact, make: Callable[[Task], Tree]) -> Tree:
         """One checkpoint for each lag."""
-        tasks = tasks_of(self.dataset)
+        tasks = tasks_of(self.dataset, self.replayer)
         pieces = (
             replace(whole, detail=task.title, build=partial(self._write, whole.stage, {}, partial(make, task)))
             for task in tasks
@@ -164,8 +168,7 @@ class Training:
                     write_tree(unfinished, "checkpoint", tree)
 
             shelf = Shelf(lambda: read_tree(file, "checkpoint") if file.exists() else None, save)
-            simulator = self.simulator.as_for(self.job) if self.case.data is None else None
-            return train_exit(self.dataset, self.config["exit"], simulator, shelf)
+            return train_exit(self.dataset, self.config["exit"], self.replayer, shelf)
 
         return self._learned("train-exit", "exit", {}, make)
 

@@ -1,5 +1,6 @@
 """Tracks, split and scaled for learning, and the windows that are drawn from them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -48,6 +49,18 @@ class Windows:
     @property
     def points(self) -> Tensor:
         return torch.cat([self.state, self.context])
+
+
+def joined(parts: Sequence[Windows]) -> Windows:
+    return Windows(*(torch.cat([getattr(part, field.name) for part in parts], -1) for field in fields(Windows)))
+
+
+def resample(windows: Windows, weights: Tensor, count: int, stream: np.random.Generator) -> Windows:
+    """`count` shuffled windows, each about as often as its weight asks."""
+    chances = weights.cumsum(0)
+    ranks = torch.from_numpy((np.arange(count) + stream.random(count)) / count).to(chances.device)
+    chosen = torch.searchsorted(chances, ranks * chances[-1]).clamp_(max=len(windows) - 1)
+    return windows.take(chosen[torch.from_numpy(stream.permutation(count)).to(chances.device)])
 
 
 def require_training_memory(paths_bytes: float) -> None:
@@ -154,10 +167,7 @@ class Dataset:
                 torch.bincount(self.cell(survey.state), minlength=CELLS), self._divergence if lag and lag > 0 else 1
             )
         windows = self.draw(lag, part, int(count / KEPT_SHARE), stream)
-        chances = self._keep[lag].index_select(0, self.cell(windows.state)).cumsum(0)
-        ranks = torch.from_numpy((np.arange(count) + stream.random(count)) / count).to(self.device)
-        chosen = torch.searchsorted(chances, ranks * chances[-1]).clamp_(max=len(windows) - 1)
-        return windows.take(chosen[torch.from_numpy(stream.permutation(count)).to(self.device)])
+        return resample(windows, self._keep[lag].index_select(0, self.cell(windows.state)), count, stream)
 
     def spreads(self, state: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         """The spread of each row of `values` within cells: overall, [row, 1], and relative to that, [row, cell]."""

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bounded_sde.core.equations import ObjectEquation
 from bounded_sde.core.paths import Paths
 from bounded_sde.learning.dataset import Dataset, Windows
+from bounded_sde.learning.replays import can_replay, replay
 from bounded_sde.sampling.exits import ExitNetwork
 from bounded_sde.sampling.simulator import Simulator
 
@@ -26,8 +26,7 @@ class Foresight:
         self._data, self._exits, self._simulator = data, exits, simulator
         self._routes = _routes(data.lags, exits.edges)
         affordable = int(WORK / (examples * data.case.step_cost)) if simulator else 0  # observations for each example
-        one_clock = simulator and data.timed and isinstance(data.case.equation, ObjectEquation)
-        self._replays = 0 if one_clock or affordable < 2 else min(replays, affordable)
+        self._replays = min(replays, affordable) if can_replay(data, simulator) and affordable >= 2 else 0
         # An equation that depends on time need not hold past the horizon.
         longest = 1 if data.timed else affordable // max(self._replays, 1)
         self._replayed = sorted({1, *(lag for lag in self._routes if lag <= longest)})
@@ -36,7 +35,11 @@ class Foresight:
     def relabel(self, windows: Windows, at_risk: Tensor, leaves: Tensor, picks: np.random.Generator) -> None:
         """Overwrite the weights of being at risk, [bin, window], and of leaving, [bin * outlet, window]."""
         data, leaves = self._data, leaves.view(len(at_risk), self._exits.outlets, -1)
-        replays = [self._replay(windows, picks) for _ in range(self._replays)]
+        replays = [
+            replay(data, self._simulator, windows, self._replayed, picks)
+            for _ in range(self._replays)
+            if self._simulator
+        ]
         if replays:
             at_risk[0], leaves[0] = 1, torch.stack([self._first_exits(paths) for paths in replays]).mean(0)
         for lag, route in self._routes.items():
@@ -57,12 +60,6 @@ class Foresight:
                 for time_bin, span in route.items():
                     at_risk[time_bin].addcmul_(reached[span.start], weight)
                     leaves[time_bin].addcmul_(left[span].sum(0), weight)
-
-    def _replay(self, windows: Windows, picks: np.random.Generator) -> Paths:
-        assert self._simulator is not None
-        params = dict(zip(self._data.context_names, windows.context, strict=True))
-        times = np.array(self._replayed) * self._data.case.dt_obs
-        return self._simulator.sample(windows.state.T, times, int(picks.integers(2**62)), params)
 
     def _first_exits(self, paths: Paths) -> Tensor:
         """[outlet, window]: 1 for an exit within one observation."""

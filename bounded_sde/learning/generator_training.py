@@ -63,9 +63,11 @@ def train_generator(task: Task, labels: Mapping[str, np.ndarray], settings: Mapp
     curves = {f"labels {task.name}": _regress(generator, label_loss, labelled, settings, stream, picks, task.title)}
     if branches and steps:
 
-        def draw(count: int, part: int = TRAIN) -> Batch:
-            examples = task.examples(data.draw_balanced(task.lag, part, count, picks), picks)
+        def seen(examples: Examples) -> Batch:
             return [torch.cat([task.inputs(examples), in_units(examples.target)])]
+
+        def draw(count: int) -> Batch:
+            return seen(task.training_draw(count, steps * batch, picks))
 
         def loss(batch: Batch) -> Tensor:
             return _tuning_loss(*branching.branches(*batch)).sum(0)
@@ -74,7 +76,7 @@ def train_generator(task: Task, labels: Mapping[str, np.ndarray], settings: Mapp
             return _surprise(*branching.branches(*held_out)).sum(0)
 
         part = VALIDATION if data.count(task.lag, VALIDATION) else TRAIN
-        held_out = draw(min(data.count(task.lag, part), HELD_OUT), part)
+        held_out = seen(task.draw(part, min(data.count(task.lag, part), HELD_OUT), picks))
         title = f"tuning {task.title}"
         curves[f"tuning {task.name}"] = fit(networks, loss, draw, check, steps, batch, settings, stream, title)
     return {"network": generator.tree, "curves": curves}

@@ -10,11 +10,15 @@ from torch import Tensor
 
 from bounded_sde.core.streams import numpy_stream
 from bounded_sde.core.vectors import shifted
-from bounded_sde.learning.dataset import TRAIN, Dataset, Windows
+from bounded_sde.learning.dataset import TRAIN, Dataset, Windows, joined
+from bounded_sde.learning.replays import can_replay, fresh_jumps
 from bounded_sde.sampling.cushions import cushions_for, stretched
 from bounded_sde.sampling.exits import exit_conditions
+from bounded_sde.sampling.simulator import Simulator
 
 BLUR = 0.15  # of an exit state across its wall, as a share of the way travelled
+SPARSE_FROM = 4  # coordinates, from which stored paths are too few for a generator, above all beside walls
+WORK = 7e9  # coordinate steps, for each lag's fresh survivors
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,13 @@ class Task(ABC):
     @abstractmethod
     def examples(self, windows: Windows, stream: np.random.Generator) -> Examples: ...
 
+    def draw(self, part: int, count: int, stream: np.random.Generator) -> Examples:
+        return self.examples(self.data.draw_balanced(self.lag, part, count, stream), stream)
+
+    def training_draw(self, count: int, total: int, stream: np.random.Generator) -> Examples:
+        """`count` of the `total` examples that training will ask for."""
+        return self.draw(TRAIN, count, stream)
+
     @cached_property
     def cushions(self) -> np.ndarray:
         windows = self.data.draw(self.lag, TRAIN, 50_000, numpy_stream(self.data.seed, "travel"))
@@ -58,8 +69,10 @@ class Task(ABC):
 class Moves(Task):
     lag: int
 
-    def __init__(self, data: Dataset, lag: int):
+    def __init__(self, data: Dataset, lag: int, simulator: Simulator | None = None):
         super().__init__(data)
+        sparse = len(data.case.names) >= SPARSE_FROM and data.variant == "hybrid"
+        self._simulator = simulator if sparse and can_replay(data, simulator) else None
         self.name, self.title, self.lag = str(lag), f"lag {lag}", lag
         self.cushioned = self.domain.faces("reflect", "clamp", *["absorb"] * (data.variant == "hybrid"))
 
@@ -67,7 +80,24 @@ class Moves(Task):
         return self.data.state_at(windows.row + self.lag)
 
     def examples(self, windows: Windows, stream: np.random.Generator) -> Examples:
-        target = self._displacements(self.ends(windows), windows, stream)
+        return self._moves_to(self.ends(windows), windows, stream)
+
+    def training_draw(self, count: int, total: int, stream: np.random.Generator) -> Examples:
+        """Fresh jumps as far as they can be afforded, and stored ones for the rest."""
+        data = self.data
+        if self._simulator is None or not (
+            share := int(count * min(WORK / (total * self.lag * data.case.step_cost), 1))
+        ):
+            return super().training_draw(count, total, stream)
+        windows, ends = fresh_jumps(data, self._simulator, self.lag, share, stream)
+        if len(windows) < count:
+            stored = data.draw_balanced(self.lag, TRAIN, count - len(windows), stream)
+            order = torch.from_numpy(stream.permutation(count)).to(data.device)
+            windows, ends = joined([windows, stored]).take(order), torch.cat([ends, self.ends(stored)], 1)[:, order]
+        return self._moves_to(ends, windows, stream)
+
+    def _moves_to(self, ends: Tensor, windows: Windows, stream: np.random.Generator) -> Examples:
+        target = self._displacements(ends, windows, stream)
         return Examples(windows.state, windows.context, windows.state[:0].float(), target)
 
 
@@ -116,5 +146,5 @@ class Exits(Task):
         return moves + offset * ((back - on_wall).abs().amax(0) <= 0.01 * offset.abs().amax(0))
 
 
-def tasks_of(data: Dataset) -> list[Task]:
-    return [*(Moves(data, lag) for lag in data.lags), *([Exits(data)] if data.exits else [])]
+def tasks_of(data: Dataset, simulator: Simulator | None) -> list[Task]:
+    return [*(Moves(data, lag, simulator) for lag in data.lags), *([Exits(data)] if data.exits else [])]

@@ -1,0 +1,51 @@
+"""Fresh simulation from the states that the training paths visit."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bounded_sde.core.equations import ObjectEquation
+from bounded_sde.core.paths import Paths
+from bounded_sde.learning.dataset import TRAIN, Dataset, Windows, joined, resample
+from bounded_sde.sampling.simulator import Simulator
+
+STRONGEST = 4  # walls are favoured down to this fraction of a jump's travel
+
+
+def can_replay(data: Dataset, simulator: Simulator | None) -> bool:
+    """A Python equation takes one t for all paths, and windows each have their own."""
+    return simulator is not None and not (data.timed and isinstance(data.case.equation, ObjectEquation))
+
+
+def replay(
+    data: Dataset, simulator: Simulator, windows: Windows, lags: Sequence[int], picks: np.random.Generator
+) -> Paths:
+    params = dict(zip(data.context_names, windows.context, strict=True))
+    return simulator.sample(windows.state.T, np.array(lags) * data.case.dt_obs, int(picks.integers(2**62)), params)
+
+
+def fresh_jumps(
+    data: Dataset, simulator: Simulator, lag: int, count: int, picks: np.random.Generator
+) -> tuple[Windows, Tensor]:
+    """Up to `count` windows that survive a new jump of `lag`, and where it takes them.
+
+    Stored survivors thin out towards an absorbing wall as the square of the distance: few paths are there,
+    and few of those stay. The starts make up for both, which costs little, since most soon leave.
+    """
+    domain = data.case.domain
+    pool = data.draw_balanced(lag if data.timed else 0, TRAIN, count, picks)  # time must not pass the horizon
+    nearness = torch.ones_like(pool.state[0])
+    for face in domain.faces("absorb"):
+        nearness = nearness.maximum(data.reach[face] * lag**0.5 / domain.contact(pool.state, face).distance)
+    starts: list[Windows] = []
+    ends, found = [], 0
+    while found < count and len(starts) < STRONGEST**2:
+        windows = resample(pool, nearness.clamp(max=STRONGEST).square().double(), max(count // 2, 1), picks)
+        end = torch.from_numpy(replay(data, simulator, windows, [lag], picks).state[:, 0].T).to(pool.state)
+        survivors = (~end[0].isnan()).nonzero()[: count - found, 0]
+        starts.append(windows.take(survivors))
+        ends.append(end[:, survivors])
+        found += len(survivors)
+    return joined(starts), torch.cat(ends, 1)
