@@ -86,10 +86,9 @@ def train_exit(
         return [data.encoding.features(windows.state, windows.context), *outcomes(windows)]
 
     fixed = None if settings["pairs"] is None else examples(data.draw(0, TRAIN, settings["pairs"], picks))
+    beside = _beside_walls(data, picks) if settings["favour_walls"] and fixed is None else None
 
-    beside = _beside_walls(data, picks) if settings["favour_walls"] else None
-
-    def draw(count: int) -> Batch:
+    def draw(foresight: Foresight | None, count: int) -> Batch:
         if fixed is not None:
             chosen = torch.from_numpy(picks.integers(fixed[0].shape[1], size=count)).to(data.device)
             return [rows[:, chosen] for rows in fixed]
@@ -130,13 +129,15 @@ def train_exit(
     rates = (leaves.sum(1) + 0.01) / (at_risk.sum(1).repeat_interleave(data.outlets) + 1)
     network.layers[-1][:, 0] = rates.log()
     exits = ExitNetwork(network, data.edges, data.outlets)
-    foresight = Foresight(data, exits, simulator, replays, steps * batch) if simulator and replays else None
-    checkpoint, draws = shelf and Checkpoint(shelf, picks, stream), ROUNDS if foresight else 1
-    check = partial(loss, held_out, False)
-    curve = fit([network], loss, draw, check, steps, batch, settings, stream, "exit network", checkpoint, draws)
+
+    def train(foresight: Foresight | None, checkpoint: Checkpoint | None) -> np.ndarray:
+        drawn, check, draws = partial(draw, foresight), partial(loss, held_out, False), ROUNDS if foresight else 1
+        return fit([network], loss, drawn, check, steps, batch, settings, stream, "exit network", checkpoint, draws)
+
+    replayed = Foresight(data, exits, simulator, replays, steps * batch) if replays else None
+    curve = train(replayed, shelf and Checkpoint(shelf, picks, stream))
     if simulator is None and settings["replays"] and fixed is None and len(data.edges) > 1:
         # Tracks may have memory. Then the held-out ones prefer the weights as they are, and `fit` keeps those.
-        foresight = Foresight(data, exits, None, 0, steps * batch)
-        more = fit([network], loss, draw, check, steps, batch, settings, stream, "exit network", None, ROUNDS)
+        more = train(Foresight(data, exits, None, 0, steps * batch), None)
         curve = np.vstack([curve, more[1:] + np.array([steps, 0, 0])])
-    return {"network": exits.tree, "curves": {"exit": np.asarray(curve)}}
+    return {"network": exits.tree, "curves": {"exit": curve}}

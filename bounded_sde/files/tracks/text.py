@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from contextlib import suppress
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
@@ -44,16 +44,32 @@ def read(path: Path, settings: Settings) -> Table:
         types[track] = pa.int64()
     types = {at: types[found[0]] for found in layout.roles.values() if found[0] in types for at in found}
     try:
-        data = _parse(path, layout, top + 1, separator, types)
+        data = _parse(path, layout, top + 1, separator, types, None)
     except pa.ArrowInvalid:
-        data = _parse(path, layout, top + 1, separator, {})
+        data = _parse_untidy(path, layout, top + 1, separator)
     return build_table(layout, data, settings, {})
 
 
 def _parse(
-    path: Path, layout: Layout, skip: int, separator: str, types: dict[int, pa.DataType]
+    path: Path, layout: Layout, skip: int, separator: str, types: dict[int, pa.DataType], on_ragged: Callable | None
 ) -> dict[int, pa.ChunkedArray]:
     """The layout's columns by position, as text unless `types` says otherwise."""
+    wanted = {str(at): types.get(at, pa.string()) for at in layout.positions}
+    names = list(map(str, range(len(layout.header))))
+    # A thread of Arrow's that still holds a Python function when Python exits would abort the process.
+    data = arrow_csv.read_csv(
+        path,
+        arrow_csv.ReadOptions(use_threads=on_ragged is None, skip_rows=skip, column_names=names),
+        arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged),
+        arrow_csv.ConvertOptions(
+            include_columns=list(wanted), column_types=wanted, null_values=BLANKS, strings_can_be_null=True
+        ),
+    )
+    return dict(zip(layout.positions, data.columns, strict=True))
+
+
+def _parse_untidy(path: Path, layout: Layout, skip: int, separator: str) -> dict[int, pa.ChunkedArray]:
+    """As text, without the empty rows of another width."""
     ragged = []
 
     def judge(row: arrow_csv.InvalidRow) -> str:
@@ -62,27 +78,8 @@ def _parse(
         ragged.append(row)
         return "error"
 
-    wanted = {str(at): types.get(at, pa.string()) for at in layout.positions}
-
-    def columns(careful: bool) -> dict[int, pa.ChunkedArray]:
-        names = list(map(str, range(len(layout.header))))
-        # A thread of Arrow's that still holds a Python function when Python exits would abort the process.
-        data = arrow_csv.read_csv(
-            path,
-            arrow_csv.ReadOptions(use_threads=not careful, skip_rows=skip, column_names=names),
-            arrow_csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, invalid_row_handler=judge if careful else None
-            ),
-            arrow_csv.ConvertOptions(
-                include_columns=list(wanted), column_types=wanted, null_values=BLANKS, strings_can_be_null=True
-            ),
-        )
-        return dict(zip(layout.positions, data.columns, strict=True))
-
-    with suppress(pa.ArrowInvalid):
-        return columns(careful=False)
     try:
-        return columns(careful=True)
+        return _parse(path, layout, skip, separator, {}, judge)
     except pa.ArrowInvalid:
         if not ragged:
             raise
