@@ -64,7 +64,7 @@ def plain(config: Any) -> dict[str, Any]:
 def read_case_file(source: str | Path) -> dict[str, Any]:
     """The contents of a built-in case, given its name, or of a case file, given its path."""
     path = Path(source)
-    if path.suffix not in (".yaml", ".yml"):
+    if path.suffix.lower() not in (".yaml", ".yml"):
         path = CONF / "case" / f"{check_choice(str(source), options('case'), 'case')}.yaml"
     try:
         spec = OmegaConf.to_container(OmegaConf.load(path), resolve=True)

@@ -71,7 +71,7 @@ def test_start_files_as_people_save_them(text, tmp_path):
     assert read_states(tmp_path / "starts.csv", ["x", "y"]).tolist() == [[1.5, 2], [3, 4]]
 
 
-@pytest.mark.parametrize("text", ["1,5,2\n", "x;y\n1,500;2\n", "a,b\n1,2\n", ""])
+@pytest.mark.parametrize("text", ["1,5,2\n", "x;y\n1,500;2\n", "a,b\n1,2\n", "x,y\n# 1,2\n3,4\n", ""])
 def test_unclear_start_files_are_refused(text, tmp_path):
     (tmp_path / "starts.csv").write_text(text)
     with pytest.raises(bs.BsdeError, match=r"generate\.start"):

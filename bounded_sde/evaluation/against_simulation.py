@@ -234,4 +234,5 @@ class _Comparison:
         training, saved = self.model.tree.get("training_seconds"), (seconds[0] - seconds[1]) / len(probe.x0)
         if training is not None:
             timing |= {"training_seconds": training, **({"break_even_paths": training / saved} if saved > 0 else {})}
-        return {"paths": len(probe.x0), "time": float(self.times[-1]), **timing}
+        compiled = self.simulator.compiles(self.simulator.plan(len(probe.x0), self.times[-1:], 0))
+        return {"paths": len(probe.x0), "time": float(self.times[-1]), "simulator_compiled": compiled, **timing}

@@ -84,7 +84,8 @@ class Checks:
         if self.model.tree["variant"] != "hybrid":
             return "use the exit network: learn.variant=hybrid"
         if self.model.tree["pairs"] < FEW_PAIRS:
-            return "supply more tracks" if self.model.case.data else "raise simulate.paths"
+            more = "supply more tracks" if self.model.case.data else "raise simulate.paths"
+            return f"leave out preset=quick if it is set, or {more}"
         return (
             "raise exit.steps, then exit.hidden"
             if kind in EXIT_NETWORK

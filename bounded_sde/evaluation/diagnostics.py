@@ -37,7 +37,8 @@ class Evaluation:
                 f"noise {row['noise']:.1g}, tolerance {row['tolerance']:.2g}"
             )
         if speed := self.metrics.get("speed"):
-            lines.append(f"  the surrogate is {speed['speed_up']:.3g} times as fast as the simulator")
+            rival = "simulator" if speed["simulator_compiled"] else "uncompiled simulator"
+            lines.append(f"  the surrogate is {speed['speed_up']:.3g} times as fast as the {rival}")
         return "\n".join([*lines, *(f"  try: {advice}" for advice in self.metrics["advice"])])
 
 

@@ -1,6 +1,7 @@
 """Files of starting states: a NumPy array, or a table with one row for each path."""
 
 import csv
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -35,11 +36,9 @@ def _read_table(lines: list[str], names: Sequence[str]) -> np.ndarray:
     numbered = [(number, line) for number, line in enumerate(lines, 1) if line.strip(" \t,;|")]
     last = numbered[-1][1].strip() if numbered else ""
     separator = next((mark for mark in ";\t|," if mark in last), " " if len(names) > 1 else ";")
-    rows = csv.reader(
-        (line.strip(" ").removeprefix("#").lstrip(" ") for _, line in numbered),
-        delimiter=separator,
-        skipinitialspace=True,
-    )
+    # NumPy writes its header as a comment. A row of numbers that is commented out is no start.
+    uncommented = (re.sub(r"^# *(?=[^\W\d])", "", line.strip(" ")) for _, line in numbered)
+    rows = csv.reader(uncommented, delimiter=separator, skipinitialspace=True)
     table = [(number, [cell.strip() for cell in row]) for (number, _), row in zip(numbered, rows, strict=True)]
     columns, width = list(range(len(names))), len(names)
     for position, (_, row) in enumerate(table[:50]):
