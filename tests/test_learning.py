@@ -279,3 +279,19 @@ def test_four_dimensions_learn_from_fresh_jumps(drift):
         start = fresh.context[0]
         assert start.max() < 0.15
         assert abs((fresh.target[1] - ((start + 0.2) ** 2 - start**2)).mean()) < 0.005
+
+
+@pytest.mark.parametrize("replayed", [False, True])
+def test_jumps_follow_a_sheared_rotation_round_a_periodic_axis(replayed):
+    box = {name: {"range": [0, 1], "walls": "absorb" if name == "a" else "periodic"} for name in "abcd"}
+    case = interval_case(
+        state=list("abcd"), drift=[0, "3 * a", 0, 0], diffusion=[0.03, 0.03, 1, 0], domain={"box": box}
+    )
+    simulator, stream = bs.load_simulator(case, horizon=0.5), np.random.default_rng(0)
+    paths = simulator.sample(simulator.starts("uniform", 30_000), np.arange(6) * 0.1)
+    settings = compose({}, "default", {})["learn"]
+    data = Dataset(simulator.case, tracks_from_paths([paths], 6 * len(paths)), settings, 0, torch.device("cpu"))
+    task = Moves(data, 5, simulator if replayed else None)
+    examples = task.training_draw(5000, 10**8, stream)  # so many that only some can be fresh
+    assert task.unwrapped_axes == [1] and examples.target[2].abs().max() <= 0.5
+    assert examples.target.shape == (4, 5000) and (examples.target[1] - 1.5 * examples.state[0]).abs().max() < 0.15

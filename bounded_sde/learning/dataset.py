@@ -16,6 +16,7 @@ from bounded_sde.core.tracks import Tracks
 from bounded_sde.errors import BsdeError
 from bounded_sde.learning.schedule import choose_lags, time_bins
 from bounded_sde.learning.time_dependence import needs_time
+from bounded_sde.learning.winding import Winding
 from bounded_sde.sampling.cushions import travel_near
 from bounded_sde.sampling.encoding import Chart, Encoding
 from bounded_sde.sampling.rollout import precision_for, take
@@ -186,6 +187,10 @@ class Dataset:
         survey = self.draw(lag, TRAIN, SURVEY, numpy_stream(self.seed, "divergence"))
         moves = torch.stack(self.case.domain.difference(self.state_at(survey.row + lag), survey.state))
         return self.spreads(survey.state, moves)[1].amax(0).clamp(0.3, 4)
+
+    @cached_property
+    def winding(self) -> Winding:
+        return Winding(self._state, self.case.domain.periods)
 
     def state_at(self, row: Tensor) -> Tensor:
         return torch.stack(self._state.index_select(0, row).unbind(1)).to(self.dtype)

@@ -27,9 +27,9 @@ def replay(
 
 
 def fresh_jumps(
-    data: Dataset, simulator: Simulator, lag: int, count: int, picks: np.random.Generator
+    data: Dataset, simulator: Simulator, lag: int, count: int, unwrapped: bool, picks: np.random.Generator
 ) -> tuple[Windows, Tensor]:
-    """Up to `count` windows that survive a new jump of `lag`, and where it takes them.
+    """Up to `count` windows that survive a new jump of `lag`, and where it takes them, `unwrapped` if asked.
 
     Stored survivors thin out towards an absorbing wall as the square of the distance: few paths are there,
     and few of those stay. The starts make up for both, which costs little, since most soon leave.
@@ -43,7 +43,9 @@ def fresh_jumps(
     ends, found = [], 0
     while found < count and len(starts) < STRONGEST**2:
         windows = resample(pool, nearness.clamp(max=STRONGEST).square().double(), max(count // 2, 1), picks)
-        end = torch.from_numpy(replay(data, simulator, windows, [lag], picks).state[:, 0].T).to(pool.state)
+        paths, end = replay(data, simulator, windows, range(1, lag + 1) if unwrapped else [lag], picks), windows.state
+        for later in torch.from_numpy(paths.state).to(end).permute(1, 2, 0):
+            end = end + torch.stack(domain.difference(later, end)) if unwrapped else later
         survivors = (~end[0].isnan()).nonzero()[: count - found, 0]
         starts.append(windows.take(survivors))
         ends.append(end[:, survivors])

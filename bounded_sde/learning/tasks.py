@@ -1,6 +1,7 @@
 """The two things that generators learn: where survivors are after a lag, and how the others left."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from bounded_sde.core.streams import numpy_stream
 from bounded_sde.core.vectors import shifted
-from bounded_sde.learning.dataset import TRAIN, Dataset, Windows, joined
+from bounded_sde.learning.dataset import SURVEY, TRAIN, Dataset, Windows
 from bounded_sde.learning.replays import can_replay, fresh_jumps
 from bounded_sde.sampling.cushions import cushions_for, stretched
 from bounded_sde.sampling.exits import exit_conditions
@@ -44,6 +45,10 @@ class Task(ABC):
     def ends(self, windows: Windows) -> Tensor: ...
 
     @abstractmethod
+    def last_rows(self, windows: Windows) -> Tensor:
+        """The last observation of each jump."""
+
+    @abstractmethod
     def examples(self, windows: Windows, stream: np.random.Generator) -> Examples: ...
 
     def draw(self, part: int, count: int, stream: np.random.Generator) -> Examples:
@@ -62,8 +67,36 @@ class Task(ABC):
     def inputs(self, examples: Examples) -> Tensor:
         return torch.cat([self.data.encoding.features(examples.state, examples.context), examples.conditions])
 
-    def _displacements(self, ends: Tensor, windows: Windows, stream: np.random.Generator) -> Tensor:
-        return self.data.encoding.displacement(stretched(self.domain, ends, self.cushions, stream), windows.state)
+    @cached_property
+    def unwrapped_axes(self) -> list[int]:
+        """Periodic axes along which particles drift so far that the short way round would cut their law in two."""
+        data = self.data
+        if not self.domain.periods.any() or data.encoding.tree["chart"] is not None:
+            return []
+        windows = data.draw(self.lag, TRAIN, SURVEY, numpy_stream(data.seed, "winding"))
+        short = self.domain.difference(self.ends(windows), windows.state)
+        axes = []
+        for axis, travel in data.winding.travel(windows.row, self.last_rows(windows)).items():
+            both = torch.stack([short[axis], self._nearest_image(short[axis], axis, travel)])
+            wrapped, unwrapped = data.spreads(windows.state, both)[0]
+            if unwrapped < 0.998 * wrapped:  # a tie is no reason for the extra work
+                axes.append(axis)
+        return axes
+
+    def _nearest_image(self, move: Tensor, axis: int, travel: Tensor) -> Tensor:
+        period = float(self.domain.periods[axis])
+        return move + period * ((travel - move) / period).round()
+
+    def _travel(self, windows: Windows) -> Mapping[int, Tensor]:
+        return self.data.winding.travel(windows.row, self.last_rows(windows)) if self.unwrapped_axes else {}
+
+    def _displacements(
+        self, ends: Tensor, windows: Windows, travel: Mapping[int, Tensor], stream: np.random.Generator
+    ) -> Tensor:
+        moves = self.data.encoding.displacement(stretched(self.domain, ends, self.cushions, stream), windows.state)
+        for axis in self.unwrapped_axes:
+            moves[axis] = self._nearest_image(moves[axis], axis, travel[axis])
+        return moves
 
 
 class Moves(Task):
@@ -79,25 +112,31 @@ class Moves(Task):
     def ends(self, windows: Windows) -> Tensor:
         return self.data.state_at(windows.row + self.lag)
 
+    def last_rows(self, windows: Windows) -> Tensor:
+        return windows.row + self.lag
+
     def examples(self, windows: Windows, stream: np.random.Generator) -> Examples:
-        return self._moves_to(self.ends(windows), windows, stream)
+        return self._moves_to(self.ends(windows), windows, self._travel(windows), stream)
 
     def training_draw(self, count: int, total: int, stream: np.random.Generator) -> Examples:
         """Fresh jumps as far as they can be afforded, and stored ones for the rest."""
         data = self.data
-        if self._simulator is None or not (
-            share := int(count * min(WORK / (total * self.lag * data.case.step_cost), 1))
-        ):
+        share = int(count * min(WORK / (total * self.lag * data.case.step_cost), 1)) if self._simulator else 0
+        if self._simulator is None or not share:
             return super().training_draw(count, total, stream)
-        windows, ends = fresh_jumps(data, self._simulator, self.lag, share, stream)
-        if len(windows) < count:
-            stored = data.draw_balanced(self.lag, TRAIN, count - len(windows), stream)
-            order = torch.from_numpy(stream.permutation(count)).to(data.device)
-            windows, ends = joined([windows, stored]).take(order), torch.cat([ends, self.ends(stored)], 1)[:, order]
-        return self._moves_to(ends, windows, stream)
+        windows, ends = fresh_jumps(data, self._simulator, self.lag, share, bool(self.unwrapped_axes), stream)
+        fresh = self._moves_to(ends, windows, dict(enumerate(ends - windows.state)), stream)
+        if len(windows) == count:
+            return fresh
+        stored = self.draw(TRAIN, count - len(windows), stream)
+        order = torch.from_numpy(stream.permutation(count)).to(data.device)
+        pairs = zip(vars(fresh).values(), vars(stored).values(), strict=True)
+        return Examples(*(torch.cat(pair, 1)[:, order] for pair in pairs))
 
-    def _moves_to(self, ends: Tensor, windows: Windows, stream: np.random.Generator) -> Examples:
-        target = self._displacements(ends, windows, stream)
+    def _moves_to(
+        self, ends: Tensor, windows: Windows, travel: Mapping[int, Tensor], stream: np.random.Generator
+    ) -> Examples:
+        target = self._displacements(ends, windows, travel, stream)
         return Examples(windows.state, windows.context, windows.state[:0].float(), target)
 
 
@@ -114,6 +153,9 @@ class Exits(Task):
     def ends(self, windows: Windows) -> Tensor:
         return self.data.of_runs("exit_state", windows.run).T.to(self.data.dtype)
 
+    def last_rows(self, windows: Windows) -> Tensor:
+        return windows.row + windows.ahead
+
     def examples(self, windows: Windows, stream: np.random.Generator) -> Examples:
         data, outlet = self.data, self.data.outlet(windows)
         edges = torch.tensor([0, *data.edges], device=data.device)
@@ -123,7 +165,7 @@ class Exits(Task):
         # Where only the interval is known any moment of it will do, and so will any of a simulator's step.
         delay = torch.where(delay < 1, delay + (0 if data.case.data else (jitter - 0.5) / data.case.substeps), jitter)
         share = (windows.ahead + delay - edges[time_bin]) / edges.diff()[time_bin]
-        moves = self._displacements(self.ends(windows), windows, stream)
+        moves = self._displacements(self.ends(windows), windows, self._travel(windows), stream)
         if data.on_walls and data.encoding.reach is not None:
             moves = self._off_the_wall(moves, windows, outlet, stream)
         score = torch.special.ndtri(share.clamp(1e-4, 1 - 1e-4))
