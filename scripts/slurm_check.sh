@@ -65,6 +65,6 @@ check() {
     PYTHONPATH=$tests python -c "import helpers; helpers.assert_same_arrays('joined/$file', 'whole/$file')"
     echo "$stage: the shards from Slurm equal the unsharded result"
 }
-check simulate trajectories.h5 case=brownian case.horizon=0.5 simulate.paths=300000 simulate.compile=false
+check simulate trajectories.h5 case=brownian case.horizon=0.5 simulate.paths=600000 simulate.compile=false
 bsde run case=brownian preset=quick learn.lags=[1,5] out=trained
-check generate samples.h5 model="$work/trained/model.h5" generate.paths=300000
+check generate samples.h5 model="$work/trained/model.h5" generate.paths=600000
