@@ -263,14 +263,18 @@ def test_the_papers_recipe_runs(name):
     assert np.isfinite(model.sample(model.starts(case.spec["start"], 50), [case.dt_obs]).survivors(0)).all()
 
 
+def dataset_of(simulator, count):
+    times = np.arange(simulator.case.observations + 1) * simulator.case.dt_obs
+    tracks = tracks_from_paths([simulator.sample(simulator.starts("uniform", count), times)], count * len(times))
+    return Dataset(simulator.case, tracks, compose({}, "default", {})["learn"], 0, torch.device("cpu"))
+
+
 @pytest.mark.parametrize("drift", ["0", "2 * t"])
 def test_four_dimensions_learn_from_fresh_jumps(drift):
     box = {name: {"range": [0, 1], "walls": "absorb" if name == "a" else "periodic"} for name in "abcd"}
     case = interval_case(state=list("abcd"), drift=[0, drift, 0, 0], diffusion=[0.3] * 4, domain={"box": box})
     simulator, stream = bs.load_simulator(case, horizon=0.3), np.random.default_rng(0)
-    paths = simulator.sample(simulator.starts("uniform", 5000), np.arange(4) * 0.1)
-    settings = compose({}, "default", {})["learn"]
-    data = Dataset(simulator.case, tracks_from_paths([paths], 4 * len(paths)), settings, 0, torch.device("cpu"))
+    data = dataset_of(simulator, 5000)
     stored, fresh = (Moves(data, 2, given).training_draw(30_000, 30_000, stream) for given in (None, simulator))
     assert fresh.target.shape == (4, 30_000) and len(fresh.target[2].unique()) > 3 * len(stored.target[2].unique())
     assert (fresh.state[0] < 0.05).sum() > 2 * (stored.state[0] < 0.05).sum()
@@ -288,10 +292,7 @@ def test_jumps_follow_a_sheared_rotation_round_a_periodic_axis(replayed):
         state=list("abcd"), drift=[0, "3 * a", 0, 0], diffusion=[0.03, 0.03, 1, 0], domain={"box": box}
     )
     simulator, stream = bs.load_simulator(case, horizon=0.5), np.random.default_rng(0)
-    paths = simulator.sample(simulator.starts("uniform", 30_000), np.arange(6) * 0.1)
-    settings = compose({}, "default", {})["learn"]
-    data = Dataset(simulator.case, tracks_from_paths([paths], 6 * len(paths)), settings, 0, torch.device("cpu"))
-    task = Moves(data, 5, simulator if replayed else None)
+    task = Moves(dataset_of(simulator, 30_000), 5, simulator if replayed else None)
     examples = task.training_draw(5000, 10**8, stream)  # so many that only some can be fresh
     assert task.unwrapped_axes == [1] and examples.target[2].abs().max() <= 0.5
     assert examples.target.shape == (4, 5000) and (examples.target[1] - 1.5 * examples.state[0]).abs().max() < 0.15

@@ -107,11 +107,10 @@ def _evaluate(node: Node, values: Mapping[str, Entry]) -> Entry:
         return values[node]
     function, operands = node
     arguments = [_evaluate(operand, values) for operand in operands]
-    bounds = [argument for argument in arguments if not isinstance(argument, Tensor)]
-    if function in CLAMPS and bounds:  # quicker than against a tensor
-        return CLAMPS[function](next(a for a in arguments if isinstance(a, Tensor)), *bounds)
     if function not in OPERATORS.values():  # torch's named functions take tensors only
         like = next(argument for argument in arguments if isinstance(argument, Tensor))
+        if function in CLAMPS and (bounds := [a for a in arguments if not isinstance(a, Tensor)]):
+            return CLAMPS[function](like, *bounds)  # quicker than against a tensor
         arguments = [a if isinstance(a, Tensor) else like.new_full((), a) for a in arguments]
     return function(*arguments)
 

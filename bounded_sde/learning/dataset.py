@@ -209,6 +209,13 @@ class Dataset:
         elapsed = (self.tracks.end_time - self._start_time[windows.run]) / self.case.dt_obs
         return (elapsed - 1e-3).ceil().long() - (windows.row - self._first_row[windows.run])
 
+    def steps_from_wall(self, state: Tensor) -> Tensor:
+        """The distance to the nearest absorbing face, in units of one step's reach there."""
+        domain, nearest = self.case.domain, torch.full_like(state[0], torch.inf)
+        for face in domain.faces("absorb"):
+            nearest = nearest.minimum(domain.contact(state, face).distance / self.reach[face])
+        return nearest
+
     def cell(self, state: Tensor) -> Tensor:
         """Each state's cell in an even grid over the data."""
         across = min(int((CELLS + 0.5) ** (1 / len(state))), 32)

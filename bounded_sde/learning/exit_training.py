@@ -60,11 +60,8 @@ class Outcomes:
 
 def _beside_walls(data: Dataset, picks: np.random.Generator) -> Windows:
     """Starts that may well leave within one step."""
-    starts, domain = data.draw(FIRST, TRAIN, 10 * SURVEY, picks), data.case.domain
-    near = torch.zeros_like(starts.row, dtype=torch.bool)
-    for face in domain.faces("absorb"):
-        near |= domain.contact(starts.state, face).distance < BESIDE * data.reach[face]
-    return starts.take(near.nonzero()[:, 0])
+    starts = data.draw(FIRST, TRAIN, 10 * SURVEY, picks)
+    return starts.take((data.steps_from_wall(starts.state) < BESIDE).nonzero()[:, 0])
 
 
 def _mix_in(windows: Windows, others: Windows, first: int) -> None:

@@ -34,18 +34,15 @@ def fresh_jumps(
     Stored survivors thin out towards an absorbing wall as the square of the distance: few paths are there,
     and few of those stay. The starts make up for both, which costs little, since most soon leave.
     """
-    domain = data.case.domain
     pool = data.draw_balanced(lag if data.timed else 0, TRAIN, count, picks)  # time must not pass the horizon
-    nearness = torch.ones_like(pool.state[0])
-    for face in domain.faces("absorb"):
-        nearness = nearness.maximum(data.reach[face] * lag**0.5 / domain.contact(pool.state, face).distance)
+    weights = (lag**0.5 / data.steps_from_wall(pool.state)).clamp(1, STRONGEST).square().double()
     starts: list[Windows] = []
     ends, found = [], 0
     while found < count and len(starts) < STRONGEST**2:
-        windows = resample(pool, nearness.clamp(max=STRONGEST).square().double(), max(count // 2, 1), picks)
+        windows = resample(pool, weights, max(count // 2, 1), picks)
         paths, end = replay(data, simulator, windows, range(1, lag + 1) if unwrapped else [lag], picks), windows.state
         for later in torch.from_numpy(paths.state).to(end).permute(1, 2, 0):
-            end = end + torch.stack(domain.difference(later, end)) if unwrapped else later
+            end = end + torch.stack(data.case.domain.difference(later, end)) if unwrapped else later
         survivors = (~end[0].isnan()).nonzero()[: count - found, 0]
         starts.append(windows.take(survivors))
         ends.append(end[:, survivors])

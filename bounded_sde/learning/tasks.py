@@ -110,7 +110,7 @@ class Moves(Task):
         self.cushioned = self.domain.faces("reflect", "clamp", *["absorb"] * (data.variant == "hybrid"))
 
     def ends(self, windows: Windows) -> Tensor:
-        return self.data.state_at(windows.row + self.lag)
+        return self.data.state_at(self.last_rows(windows))
 
     def last_rows(self, windows: Windows) -> Tensor:
         return windows.row + self.lag
@@ -121,9 +121,11 @@ class Moves(Task):
     def training_draw(self, count: int, total: int, stream: np.random.Generator) -> Examples:
         """Fresh jumps as far as they can be afforded, and stored ones for the rest."""
         data = self.data
-        share = int(count * min(WORK / (total * self.lag * data.case.step_cost), 1)) if self._simulator else 0
-        if self._simulator is None or not share:
-            return super().training_draw(count, total, stream)
+        if self._simulator is None:
+            return self.draw(TRAIN, count, stream)
+        share = int(count * min(WORK / (total * self.lag * data.case.step_cost), 1))
+        if not share:
+            return self.draw(TRAIN, count, stream)
         windows, ends = fresh_jumps(data, self._simulator, self.lag, share, bool(self.unwrapped_axes), stream)
         fresh = self._moves_to(ends, windows, dict(enumerate(ends - windows.state)), stream)
         if len(windows) == count:

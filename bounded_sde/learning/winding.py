@@ -20,9 +20,8 @@ class Winding:
         turns = self._state.new_zeros(len(self._state), dtype=torch.int16)
         for first in range(0, len(turns), CHUNK):
             steps = self._state[first : first + CHUNK + 1, axis].diff()
-            turns[first + 1 : first + CHUNK + 1] = turns[first] - (steps / self._periods[axis]).round_().long().cumsum(
-                0
-            )
+            crossings = (steps / self._periods[axis]).round_().long()
+            turns[first + 1 : first + CHUNK + 1] = turns[first] - crossings.cumsum(0)
         return turns
 
     def travel(self, first: Tensor, last: Tensor) -> dict[int, Tensor]:

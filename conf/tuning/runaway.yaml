@@ -1,5 +1,5 @@
 # @package _global_
 # The smallest networks that meet this case's tolerances: their size is the surrogate's speed.
-# Hardswish is as accurate here as SiLU, whose exponentials would take half of the networks' time.
+# With SiLU in place of hardswish, exponentials would take half of the networks' time.
 exit: {hidden: [31, 15], activation: hardswish}
 generator: {hidden: [31, 15], activation: hardswish, exit_hidden: [15, 15], branches: 4, steps: 8000}
