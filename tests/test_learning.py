@@ -19,6 +19,7 @@ from bounded_sde.learning.tasks import Moves
 from bounded_sde.sampling.cushions import cushions_for, stretched, unstretched
 from bounded_sde.sampling.generators import BranchingGenerator
 from bounded_sde.sampling.networks import ACTIVATIONS, Network
+from bounded_sde.sampling.noise import StreamNoise
 from bounded_sde.sampling.rollout import drop
 
 SMALL = {**TINY, "learn.lags": [1, 2]}
@@ -79,7 +80,7 @@ def test_a_generator_draws_from_its_own_density():
         network.layers[-1] *= 12
     generator = BranchingGenerator(networks, np.array([2.0, 0.0, 0.5]), np.zeros((0, 3)), torch.float32)
     one = torch.ones(1, 70_000)  # whole chunks, and a rest
-    first, still, second = generator.sample(stream, one)
+    first, still, second = generator.sample(StreamNoise(stream, 70_000), list(one))
     log_chance, noise, _ = generator.branches(torch.stack([one[0], first / 2, second / 0.5]))
     quantiles = (log_chance.exp() * torch.special.ndtr(noise)).sum(1).numpy()
     assert not still.any() and abs(np.corrcoef(quantiles)[0, 1]) < 4 / 70_000**0.5
@@ -131,9 +132,10 @@ def test_the_surrogate_follows_the_series(brownian_model, start):
     )
 
 
-@pytest.mark.parametrize("kind", ["simulator", "surrogate"])
+@pytest.mark.parametrize("kind", ["simulator", "surrogate", "compiled surrogate"])
 def test_both_samplers_keep_the_contract(kind, brownian_model):
-    sampler = brownian_model if kind == "surrogate" else bs.load_simulator("brownian")
+    surrogate = bs.Surrogate(brownian_model.tree, compile=kind == "compiled surrogate")
+    sampler = bs.load_simulator("brownian") if kind == "simulator" else surrogate
     x0, times = torch.linspace(0.01, 5.99, 3000)[:, None], [0, 0.3, 0.7, 2.05]
     paths = sampler.sample(x0, times, seed=0)
     left = paths.exit_wall >= 0
@@ -158,8 +160,8 @@ def test_a_lag_is_not_used_where_it_failed(brownian_model):
     region = model.regions.locate(torch.from_numpy(x0.T)).numpy()
     usable = np.arange(len(model.regions)) % 2 == 0
     model.lag_records[longest] = {**model.lag_records[longest], "usable": usable}
-    model.generators[longest].scale = np.zeros(1)  # so that whoever takes this lag stays put
-    model.generators[longest].cushions = np.zeros((0, 3))
+    model.jumps.generators[longest].scale = np.zeros(1)  # so that whoever takes this lag stays put
+    model.jumps.generators[longest].cushions = np.zeros((0, 3))
     paths = model.sample(x0, [longest * 0.05])
     stayed = np.isinf(paths.exit_time)
     np.testing.assert_array_equal(
@@ -275,7 +277,7 @@ def test_four_dimensions_learn_from_fresh_jumps(drift):
     case = interval_case(state=list("abcd"), drift=[0, drift, 0, 0], diffusion=[0.3] * 4, domain={"box": box})
     simulator, stream = bs.load_simulator(case, horizon=0.3), np.random.default_rng(0)
     data = dataset_of(simulator, 5000)
-    stored, fresh = (Moves(data, 2, given).training_draw(30_000, 30_000, stream) for given in (None, simulator))
+    stored, fresh = (Moves(data, 2, given).training_draws(10**6, stream)(30_000) for given in (None, simulator))
     assert fresh.target.shape == (4, 30_000) and len(fresh.target[2].unique()) > 3 * len(stored.target[2].unique())
     assert (fresh.state[0] < 0.05).sum() > 2 * (stored.state[0] < 0.05).sum()
     assert stats.kstest(fresh.target[2], stats.norm(0, 0.3 * 0.2**0.5).cdf).pvalue > 1e-3
@@ -293,6 +295,6 @@ def test_jumps_follow_a_sheared_rotation_round_a_periodic_axis(replayed):
     )
     simulator, stream = bs.load_simulator(case, horizon=0.5), np.random.default_rng(0)
     task = Moves(dataset_of(simulator, 30_000), 5, simulator if replayed else None)
-    examples = task.training_draw(5000, 10**8, stream)  # so many that only some can be fresh
+    examples = task.training_draws(20_000, stream)(5000)  # so few that only some are fresh
     assert task.unwrapped_axes == [1] and examples.target[2].abs().max() <= 0.5
     assert examples.target.shape == (4, 5000) and (examples.target[1] - 1.5 * examples.state[0]).abs().max() < 0.15

@@ -93,6 +93,8 @@ class Pipeline:
         job = sampler.plan(paths, times, self.config["seed"], extrapolate, "generate.times")
         if not isinstance(settings["params"] or {}, Mapping):
             raise BsdeError("generate.params: expected values by name, as in generate.params.k=1.3")
+        if isinstance(sampler, Surrogate):  # this is the only call
+            sampler = Surrogate(sampler.tree, sampler.device, sampler.repays_compiling(job))
         middles = {name: sum(ends) / 2 for name, ends in case.vary.items() if name not in case.params}
         return PathJob(sampler, job, start, {**middles, **(settings["params"] or {})}, 0)
 

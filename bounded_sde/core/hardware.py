@@ -1,6 +1,8 @@
 """The device to compute on, and the memory that a job may take."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -16,6 +18,16 @@ def pick_device(name: str | torch.device) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise BsdeError("device=cuda, but PyTorch finds no CUDA GPU here; use device=cpu")
     return torch.device("cuda") if name != "cpu" and torch.cuda.is_available() else CPU
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def keep_freed_memory() -> None:

@@ -12,6 +12,7 @@ from bounded_sde.core.tracks import Tracks
 from bounded_sde.errors import BsdeError
 from bounded_sde.evaluation.checks import MIN_SAMPLE, Checks, check_steps, tolerances
 from bounded_sde.evaluation.diagnostics import PLOTTED, Evaluation, conclude, exit_plots, exits_by_wall
+from bounded_sde.sampling.noise import StreamNoise
 from bounded_sde.sampling.surrogate import Surrogate
 
 MAX_PAIRS = 300_000
@@ -121,12 +122,12 @@ def _single_steps(checks: Checks, tracks: Tracks, seed: int) -> dict[str, Any]:
 
     start, end = (torch.from_numpy(tracks.state[rows].T).to(model.device, model.dtype) for rows in (row, row + 1))
     context = torch.from_numpy(time[None, row][: len(model.context_names)]).to(start)
-    features, noise = model.encoding.features(start, context), torch_stream(stream, model.device)
+    noise = StreamNoise(torch_stream(stream, model.device), len(row))
 
     def moves(ends: Any) -> np.ndarray:
         return torch.stack(case.domain.difference(ends, start)).cpu().double().numpy()
 
-    draws = np.array([moves(model.move(start, features, 1, noise)) for _ in range(16)])
+    draws = np.array([moves(model.jumps.move(1, noise, *start, *context)) for _ in range(16)])
     observed, follows = moves(end), np.flatnonzero(np.diff(row) == 1)
     period = np.searchsorted(np.quantile(time[row], np.arange(1, PERIODS) / PERIODS), time[row])
     for axis, name in enumerate(case.names):

@@ -90,7 +90,7 @@ def _validate(data: Dataset, tree: dict[str, Any], regions: Regions, lag: int) -
     for route, lags in routes.items():
         errors = np.zeros((len(regions), 4))
         if len(windows):
-            model = Surrogate({**tree, "lags": lags}, data.device)
+            model = Surrogate({**tree, "lags": lags}, data.device, compile=False)
             params = dict(zip(data.context_names, windows.context, strict=True))
             paths = model.sample(windows.state.T, [lag * data.case.dt_obs], data.seed, params, extrapolate=True)
             errors = _errors(data, windows, lag, paths, region, len(regions))

@@ -27,6 +27,7 @@ MIN_PAIRS = 200
 CELLS = 4096
 SURVEY = 400_000  # windows that scales and densities are estimated from
 TRACKS_BLUR = 0.1  # tracks have so few rows right beside a wall that a network would learn them by heart
+SPARSE_FROM = 4  # coordinates, from which stored paths are too few for a generator, above all beside walls
 KEPT_SHARE = 1 / 3  # of the windows drawn, when thin cells are favoured
 
 
@@ -98,7 +99,9 @@ class Dataset:
         self.exits = self.variant == "hybrid" and bool((tracks.exit_wall[self.part == TRAIN] >= 0).any())
         self.on_walls = tracks.walls == case.domain.walls
         self.outlets = len(case.domain.faces("absorb")) if self.on_walls else 1
-        self.lags = choose_lags(tracks.length[self.part == TRAIN], learn["lags"]) if self.variant == "hybrid" else [1]
+        lengths = tracks.length[self.part == TRAIN]
+        self.lags = choose_lags(lengths, learn["lags"], case.data is None) if self.variant == "hybrid" else [1]
+        self.sparse = len(case.names) >= SPARSE_FROM
         self.edges = time_bins(self.lags)
 
         self.dtype = torch.float64
@@ -165,7 +168,7 @@ class Dataset:
         if lag not in self._keep:
             survey = self.draw(lag, TRAIN, SURVEY, numpy_stream(self.seed, "density"))
             self._keep[lag] = _keep_chances(
-                torch.bincount(self.cell(survey.state), minlength=CELLS), self._divergence if lag and lag > 0 else 1
+                torch.bincount(self.cell(survey.state), minlength=CELLS), self.divergence if lag and lag > 0 else 1
             )
         windows = self.draw(lag, part, int(count / KEPT_SHARE), stream)
         return resample(windows, self._keep[lag].index_select(0, self.cell(windows.state)), count, stream)
@@ -181,7 +184,7 @@ class Dataset:
         return torch.from_numpy(overall).sqrt().to(values), torch.from_numpy(relative).sqrt().to(values)
 
     @cached_property
-    def _divergence(self) -> Tensor:
+    def divergence(self) -> Tensor:
         """How widely paths from each cell fan out over a long lag: that is where small errors grow."""
         lag = self.lags[len(self.lags) * 3 // 4]
         survey = self.draw(lag, TRAIN, SURVEY, numpy_stream(self.seed, "divergence"))

@@ -66,8 +66,10 @@ def train_generator(task: Task, labels: Mapping[str, np.ndarray], settings: Mapp
         def seen(examples: Examples) -> Batch:
             return [torch.cat([task.inputs(examples), in_units(examples.target)])]
 
+        source = task.training_draws(steps * batch, picks)
+
         def draw(count: int) -> Batch:
-            return seen(task.training_draw(count, steps * batch, picks))
+            return seen(source(count))
 
         def loss(batch: Batch) -> Tensor:
             return _tuning_loss(*branching.branches(*batch)).sum(0)

@@ -8,10 +8,11 @@ from torch import Tensor
 
 from bounded_sde.core.equations import ObjectEquation
 from bounded_sde.core.paths import Paths
-from bounded_sde.learning.dataset import TRAIN, Dataset, Windows, joined, resample
+from bounded_sde.learning.dataset import FIRST, TRAIN, Dataset, Windows, joined, resample
 from bounded_sde.sampling.simulator import Simulator
 
 STRONGEST = 4  # walls are favoured down to this fraction of a jump's travel
+ROUNDS = 16  # of half as many starts as survivors are wanted
 
 
 def can_replay(data: Dataset, simulator: Simulator | None) -> bool:
@@ -30,15 +31,20 @@ def fresh_jumps(
     data: Dataset, simulator: Simulator, lag: int, count: int, unwrapped: bool, picks: np.random.Generator
 ) -> tuple[Windows, Tensor]:
     """Up to `count` windows that survive a new jump of `lag`, and where it takes them, `unwrapped` if asked.
+    The work is about that of `count` whole jumps.
 
-    Stored survivors thin out towards an absorbing wall as the square of the distance: few paths are there,
-    and few of those stay. The starts make up for both, which costs little, since most soon leave.
+    Half begin where the training paths do, and more where paths fan out. In many dimensions stored survivors
+    also thin out towards an absorbing wall, as the square of the distance: few paths are there, and few of
+    those stay. The starts make up for both, which costs little, since most soon leave.
     """
-    pool = data.draw_balanced(lag if data.timed else 0, TRAIN, count, picks)  # time must not pass the horizon
-    weights = (lag**0.5 / data.steps_from_wall(pool.state)).clamp(1, STRONGEST).square().double()
+    visited = lag if data.timed else 0  # time must not pass the horizon
+    pool = joined([data.draw_balanced(kind, TRAIN, -(-count // 2), picks) for kind in (visited, FIRST)])
+    weights = data.divergence.index_select(0, data.cell(pool.state)).double()
+    if data.sparse:
+        weights *= (lag**0.5 / data.steps_from_wall(pool.state)).clamp(1, STRONGEST).square()
     starts: list[Windows] = []
-    ends, found = [], 0
-    while found < count and len(starts) < STRONGEST**2:
+    ends, found, work = [], 0, 0.0
+    while found < count and work < count * lag and len(starts) < ROUNDS:
         windows = resample(pool, weights, max(count // 2, 1), picks)
         paths, end = replay(data, simulator, windows, range(1, lag + 1) if unwrapped else [lag], picks), windows.state
         for later in torch.from_numpy(paths.state).to(end).permute(1, 2, 0):
@@ -47,4 +53,5 @@ def fresh_jumps(
         starts.append(windows.take(survivors))
         ends.append(end[:, survivors])
         found += len(survivors)
+        work += np.minimum(paths.exit_time / data.case.dt_obs, lag).sum()
     return joined(starts), torch.cat(ends, 1)

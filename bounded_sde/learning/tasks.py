@@ -1,7 +1,7 @@
 """The two things that generators learn: where survivors are after a lag, and how the others left."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,15 +11,18 @@ from torch import Tensor
 
 from bounded_sde.core.streams import numpy_stream
 from bounded_sde.core.vectors import shifted
-from bounded_sde.learning.dataset import SURVEY, TRAIN, Dataset, Windows
+from bounded_sde.learning.dataset import KEPT_SHARE, SURVEY, TRAIN, Dataset, Windows
+from bounded_sde.learning.fitting import POOL
 from bounded_sde.learning.replays import can_replay, fresh_jumps
 from bounded_sde.sampling.cushions import cushions_for, stretched
 from bounded_sde.sampling.exits import exit_conditions
+from bounded_sde.sampling.rollout import take
 from bounded_sde.sampling.simulator import Simulator
 
 BLUR = 0.15  # of an exit state across its wall, as a share of the way travelled
-SPARSE_FROM = 4  # coordinates, from which stored paths are too few for a generator, above all beside walls
-WORK = 7e9  # coordinate steps, for each lag's fresh survivors
+WORK = 2e10  # coordinate steps, for each lag's fresh jumps
+FRESH_BYTES = 2e8
+REUSE = 4  # how often training sees each fresh jump, at least
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,14 @@ class Examples:
     context: Tensor
     conditions: Tensor  # what the generator is told beside the state and context
     target: Tensor
+
+    def take(self, columns: np.ndarray) -> "Examples":
+        index = torch.from_numpy(columns).to(self.state.device)
+        return Examples(*(take(rows, index) for rows in vars(self).values()))
+
+
+def _joined(parts: list[Examples]) -> Examples:
+    return Examples(*(torch.cat(fields, 1) for fields in zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 class Task(ABC):
@@ -54,9 +65,9 @@ class Task(ABC):
     def draw(self, part: int, count: int, stream: np.random.Generator) -> Examples:
         return self.examples(self.data.draw_balanced(self.lag, part, count, stream), stream)
 
-    def training_draw(self, count: int, total: int, stream: np.random.Generator) -> Examples:
-        """`count` of the `total` examples that training will ask for."""
-        return self.draw(TRAIN, count, stream)
+    def training_draws(self, total: int, stream: np.random.Generator) -> Callable[[int], Examples]:
+        """A source for the `total` examples that training will ask for, so many at a time."""
+        return lambda count: self.draw(TRAIN, count, stream)
 
     @cached_property
     def cushions(self) -> np.ndarray:
@@ -104,8 +115,7 @@ class Moves(Task):
 
     def __init__(self, data: Dataset, lag: int, simulator: Simulator | None = None):
         super().__init__(data)
-        sparse = len(data.case.names) >= SPARSE_FROM and data.variant == "hybrid"
-        self._simulator = simulator if sparse and can_replay(data, simulator) else None
+        self._simulator = simulator if data.variant == "hybrid" and can_replay(data, simulator) else None
         self.name, self.title, self.lag = str(lag), f"lag {lag}", lag
         self.cushioned = self.domain.faces("reflect", "clamp", *["absorb"] * (data.variant == "hybrid"))
 
@@ -118,22 +128,31 @@ class Moves(Task):
     def examples(self, windows: Windows, stream: np.random.Generator) -> Examples:
         return self._moves_to(self.ends(windows), windows, self._travel(windows), stream)
 
-    def training_draw(self, count: int, total: int, stream: np.random.Generator) -> Examples:
-        """Fresh jumps as far as they can be afforded, and stored ones for the rest."""
-        data = self.data
-        if self._simulator is None:
-            return self.draw(TRAIN, count, stream)
-        share = int(count * min(WORK / (total * self.lag * data.case.step_cost), 1))
-        if not share:
-            return self.draw(TRAIN, count, stream)
-        windows, ends = fresh_jumps(data, self._simulator, self.lag, share, bool(self.unwrapped_axes), stream)
-        fresh = self._moves_to(ends, windows, dict(enumerate(ends - windows.state)), stream)
-        if len(windows) == count:
-            return fresh
-        stored = self.draw(TRAIN, count - len(windows), stream)
-        order = torch.from_numpy(stream.permutation(count)).to(data.device)
-        pairs = zip(vars(fresh).values(), vars(stored).values(), strict=True)
-        return Examples(*(torch.cat(pair, 1)[:, order] for pair in pairs))
+    def training_draws(self, total: int, stream: np.random.Generator) -> Callable[[int], Examples]:
+        """Fresh jumps beside the stored ones, each in proportion to what it can tell.
+
+        A path holds few long jumps, so their noise would be the largest error of the model.
+        """
+        data, stored = self.data, super().training_draws(total, stream)
+        size = (2 * len(data.case.names) + len(data.context_names)) * data.dtype.itemsize
+        affordable = int(min(total / REUSE, WORK / (self.lag * data.case.step_cost), FRESH_BYTES / size))
+        worth = ((data.tracks.length - 1) // self.lag).sum() * KEPT_SHARE * (0.1 if data.sparse else 1)
+        if self._simulator is None or affordable < worth / 2:
+            return stored
+        parts = range(0, affordable, POOL)
+        fresh = _joined([self._fresh(self._simulator, min(POOL, affordable - done), stream) for done in parts])
+        found = fresh.state.shape[1]
+
+        def draw(count: int) -> Examples:
+            share = min(int(count * found / (found + worth)), count - 1)
+            both = _joined([fresh.take(stream.integers(max(found, 1), size=share)), stored(count - share)])
+            return both.take(stream.permutation(count))
+
+        return draw
+
+    def _fresh(self, simulator: Simulator, count: int, stream: np.random.Generator) -> Examples:
+        windows, ends = fresh_jumps(self.data, simulator, self.lag, count, bool(self.unwrapped_axes), stream)
+        return self._moves_to(ends, windows, dict(enumerate(ends - windows.state)), stream)
 
     def _moves_to(
         self, ends: Tensor, windows: Windows, travel: Mapping[int, Tensor], stream: np.random.Generator
@@ -171,7 +190,7 @@ class Exits(Task):
         if data.on_walls and data.encoding.reach is not None:
             moves = self._off_the_wall(moves, windows, outlet, stream)
         score = torch.special.ndtri(share.clamp(1e-4, 1 - 1e-4))
-        conditions = exit_conditions(data.edges, data.outlets, time_bin, outlet)
+        conditions = torch.stack(exit_conditions(data.edges, data.outlets, time_bin, outlet))
         return Examples(windows.state, windows.context, conditions, torch.cat([moves, score[None].to(moves)]))
 
     def _off_the_wall(self, moves: Tensor, windows: Windows, outlet: Tensor, stream: np.random.Generator) -> Tensor:

@@ -56,17 +56,20 @@ class Encoding:
         self._half_open = {face: axis for face, axis in self.domain.face_axes.items() if self.domain.is_open(axis)}
         self._chart = None if chart is None else Chart(chart, case.names)
 
-    def standardise(self, x: Points, context: Tensor) -> list[Tensor]:
+    def standardise(self, x: Points, context: Points) -> list[Tensor]:
         rows = [*(x if self._chart is None else self._chart.forward(x)), *context]
         scalings = zip(rows, self.center.tolist(), self.scale.tolist(), strict=True)
         return [(row - center).mul_(1 / scale).float() for row, center, scale in scalings]
 
     def features(self, x: Points, context: Tensor) -> Tensor:
         """[feature, particle], in float32. The first is 1, for the networks' biases."""
+        return torch.stack(self.feature_rows(x, context))
+
+    def feature_rows(self, x: Points, context: Points) -> list[Tensor]:
         rows = self.standardise(x, context)
-        one = rows[0].new_ones(()).expand_as(rows[0])
+        one = torch.ones_like(rows[0])
         if self.reach is None:
-            return torch.stack([one, *rows])
+            return [one, *rows]
         for axis in reversed(np.flatnonzero(self.domain.periods)):
             angle = rows.pop(axis).mul_(2 * math.pi * self.scale[axis] / self.domain.periods[axis])
             for multiple in (angle * harmonic for harmonic in range(1, HARMONICS + 1)):
@@ -81,7 +84,7 @@ class Encoding:
                 rows.append(distance.mul_(3 * reach / self.scale[self._half_open[face]]).add_(0.1).log_().mul_(1.5))
             if self.domain.curved:
                 rows += [(nearness * entry).float() for entry in normal]
-        return torch.stack([one, *rows])
+        return [one, *rows]
 
     def displacement(self, end: Points, start: Points) -> Tensor:
         if self._chart is not None:

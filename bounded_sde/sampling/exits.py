@@ -1,6 +1,7 @@
 """Whether, when and through which face a particle leaves."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from bounded_sde.sampling.networks import Network
-from bounded_sde.sampling.rollout import take
+from bounded_sde.sampling.noise import Draws
 
 
 @dataclass
@@ -27,8 +28,7 @@ class ExitNetwork:
     def odds(self, features: Tensor, lag: int) -> Tensor:
         """[bin, outlet, particle] for the bins of one jump."""
         bins = self.edges.index(lag) + 1
-        logits = self.network(features, outputs=bins * self.outlets)
-        return logits.clamp_(-40, 40).exp_().view(bins, self.outlets, -1)
+        return _odds(self.network(features, outputs=bins * self.outlets)).view(bins, self.outlets, -1)
 
     def probability(self, features: Tensor, lag: int) -> Tensor:
         return 1 - 1 / _inverse_survival(self.odds(features, lag))[-1]
@@ -39,23 +39,23 @@ class ExitNetwork:
         survival = _inverse_survival(odds).reciprocal_()
         return torch.cat([torch.ones_like(survival[:1]), survival[:-1]]), odds * survival[:, None]
 
-    def sample(self, features: Tensor, lag: int, stream: torch.Generator) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Whether each particle leaves; and the index, bin and outlet of those that do."""
-        odds = self.odds(features, lag)
-        growth = _inverse_survival(odds)
-        threshold = torch.rand(odds.shape[2], generator=stream, device=odds.device).reciprocal_()
-        leaves = growth[-1] > threshold
-        gone = leaves.nonzero()[:, 0]
-        time_bin = _count_below(take(growth[:-1], gone), threshold.index_select(0, gone))
-        outlet = torch.zeros_like(time_bin)
-        if self.outlets > 1:
-            rows = time_bin * self.outlets + torch.arange(self.outlets, device=odds.device)[:, None]
-            shares = odds.view(-1).take(rows * odds.shape[2] + gone)
-            for row in range(1, self.outlets):
-                shares[row] += shares[row - 1]
-            draw = torch.rand(len(gone), generator=stream, device=odds.device)
-            outlet = _count_below(shares[:-1], draw * shares[-1])
-        return leaves, gone, time_bin, outlet
+    def sample(self, features: list[Tensor], lag: int, noise: Draws) -> list[Tensor]:
+        """Whether each particle leaves; and its outcome, which counts the bins and outlets that it has passed by."""
+        bins = len(self.edges) if lag > 1 else 1  # so that the long lags share one compiled loop
+        odds = list(_odds(self.network(torch.stack(features), outputs=bins * self.outlets)))
+        level = noise.uniform()
+        outcome = torch.zeros_like(level)
+        for first in range(0, len(odds), self.outlets):
+            # Divided by the growth of `level`, these are the chances of being left after each outlet, last first.
+            remaining = list(accumulate(reversed(odds[first : first + self.outlets]), initial=1))
+            level = level * remaining.pop()
+            for chance in remaining:
+                outcome += level < chance
+        return [outcome < float((self.edges.index(lag) + 1) * self.outlets), outcome]
+
+    def bin_and_outlet(self, outcome: Tensor) -> tuple[Tensor, Tensor]:
+        time_bin = ((outcome + 0.5) * (1 / self.outlets)).int()
+        return time_bin, outcome.int() - time_bin * self.outlets
 
     @property
     def tree(self) -> dict[str, Any]:
@@ -66,12 +66,10 @@ class ExitNetwork:
         return cls(Network.from_tree(tree, device), tree["edges"], tree["outlets"])
 
 
-def exit_conditions(edges: list[int], outlets: int, time_bin: Tensor, outlet: Tensor) -> Tensor:
-    """What the generator of exit states is told beside the start: [condition, particle]."""
-    clock = np.log(edges) - np.log(edges[-1]) / 2
-    table = torch.tensor(np.array([clock, np.arange(len(edges)) == 0]), dtype=torch.float32, device=outlet.device)
-    others = 2 * torch.eye(outlets, device=outlet.device)[1:]
-    return torch.cat([take(table, time_bin), take(others, outlet)])
+def exit_conditions(edges: list[int], outlets: int, time_bin: Tensor, outlet: Tensor) -> list[Tensor]:
+    """What the generator of exit states is told beside the start."""
+    clock = torch.tensor(np.log(edges) - np.log(edges[-1]) / 2, dtype=torch.float32, device=outlet.device)
+    return [clock[time_bin], (time_bin == 0).float(), *(2.0 * (outlet == other) for other in range(1, outlets))]
 
 
 def share_of_bin(output: Tensor) -> Tensor:
@@ -88,5 +86,5 @@ def _inverse_survival(odds: Tensor) -> Tensor:
     return growth
 
 
-def _count_below(rows: Tensor, level: Tensor) -> Tensor:
-    return rows.le_(level).sum(0).long()
+def _odds(logits: Tensor) -> Tensor:
+    return logits.clamp(-40, 40).exp_()

@@ -1,6 +1,7 @@
 """Networks that turn normal noise into a displacement."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from bounded_sde.sampling.networks import Network
+from bounded_sde.sampling.noise import Draws
 
 NARROWEST = 1e-3  # of a branch, in units of its output's scale
 
@@ -21,10 +23,9 @@ class Generator:
     cushions: np.ndarray  # see cushions.py
     dtype: torch.dtype
 
-    def sample(self, stream: torch.Generator, *inputs: Tensor) -> list[Tensor]:
-        noise = torch.randn(len(self.scale), inputs[0].shape[1], generator=stream, device=stream.device)
-        outputs = self.networks[0](torch.cat([*inputs, noise])).to(self.dtype)
-        return [row * scale for row, scale in zip(outputs, self.scale.tolist(), strict=True)]
+    def sample(self, noise: Draws, inputs: list[Tensor]) -> list[Tensor]:
+        outputs = self.networks[0](torch.stack([*inputs, *noise.normals(len(self.scale))]))
+        return [row.to(self.dtype) * scale for row, scale in zip(outputs, self.scale.tolist(), strict=True)]
 
     @property
     def tree(self) -> dict[str, Any]:
@@ -43,16 +44,12 @@ class BranchingGenerator(Generator):
     has a density, which pins down rare modes far more sharply than comparing samples does.
     """
 
-    def sample(self, stream: torch.Generator, *inputs: Tensor) -> list[Tensor]:
-        given = sum(len(rows) for rows in inputs)
-        seen = inputs[0].new_empty(given + len(self.networks), inputs[0].shape[1])
-        torch.cat(inputs, out=seen[:given])
-        for known, network in enumerate(self.networks, given):
-            _draw(network(seen[:known]), stream, seen[known])
-        drawn = iter(seen[given:].to(self.dtype))
-        return [
-            next(drawn).mul_(scale) if scale else seen.new_zeros(()).expand_as(seen[0]) for scale in self.scale.tolist()
-        ]
+    def sample(self, noise: Draws, inputs: list[Tensor]) -> list[Tensor]:
+        seen = list(inputs)
+        for network, normal in zip(self.networks, noise.normals(len(self.networks)), strict=True):
+            seen.append(_draw(list(network(torch.stack(seen))), noise.uniform(), normal))
+        drawn = (row.to(self.dtype) for row in seen[len(inputs) :])
+        return [next(drawn) * scale if scale else torch.zeros_like(seen[0]) for scale in self.scale.tolist()]
 
     def branches(self, seen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The log chance of each branch, the noise with which it would give the target, and its gain.
@@ -71,18 +68,16 @@ def _gain(log_gain: Tensor) -> Tensor:
     return log_gain.clamp(max=3).exp() + NARROWEST
 
 
-def _draw(outputs: Tensor, stream: torch.Generator, into: Tensor) -> None:
-    """Fill `into` from a network's log odds, shifts and log gains."""
-    log_odds, shifts, log_gains = outputs.unflatten(0, (3, -1))
-    odds = log_odds.clamp_(-60, 60).exp_()
-    for branch in range(1, len(odds)):
-        odds[branch] += odds[branch - 1]
-    level = into.uniform_(generator=stream).mul_(odds[-1])
-    shift, log_gain = shifts[0], log_gains[0]
-    for branch, passed in enumerate(odds[:-1].le_(level), 1):  # faster than a gather
-        shift.lerp_(shifts[branch], passed)
-        log_gain.lerp_(log_gains[branch], passed)
-    torch.addcmul(shift, _gain(log_gain), into.normal_(generator=stream), out=into)
+def _draw(outputs: list[Tensor], uniform: Tensor, normal: Tensor) -> Tensor:
+    """From a network's log odds, shifts and log gains."""
+    branches = len(outputs) // 3
+    *steps, total = accumulate(row.clamp(-60, 60).exp_() for row in outputs[:branches])
+    level, shift, log_gain = uniform * total, outputs[branches], outputs[2 * branches]
+    for branch, step in enumerate(steps, 1):
+        passed = step.le_(level)  # in PyTorch a blend by 0 or 1 is several times as fast as a choice
+        shift = shift.lerp(outputs[branches + branch], passed)
+        log_gain = log_gain.lerp(outputs[2 * branches + branch], passed)
+    return shift + _gain(log_gain) * normal
 
 
 def generator_from_tree(tree: dict[str, Any], device: torch.device, dtype: torch.dtype) -> Generator:

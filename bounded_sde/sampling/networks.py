@@ -47,22 +47,20 @@ class Network:
     def __call__(self, inputs: Tensor, outputs: int | None = None, dropout: Callable | None = None) -> Tensor:
         """All outputs, or only the first `outputs`."""
         *body, last = self._with_constant_unit()
-        results = []
-        for hidden in inputs.split(CHUNK[last.device.type], 1):
-            count, layer = hidden.shape[1], _layer
-            if (
-                count >= GRAIN
-                and hidden.is_cpu
-                and not torch.is_grad_enabled()
-                and torch.backends.mkldnn.is_available()
-            ):
-                hidden, layer = functional.pad(hidden, (0, -count % GRAIN)), _fused_layer
+
+        def forward(hidden: Tensor, layer: Callable) -> Tensor:
             for weight in body:
                 hidden = layer(weight, hidden, self.activation)
                 if dropout is not None:
                     hidden = torch.cat([hidden[:1], dropout(hidden[1:])])
-            results.append(layer(last[:outputs], hidden, None)[:, :count])
-        return torch.cat(results, 1)
+            return layer(last[:outputs], hidden, None)
+
+        count = inputs.shape[1]
+        if count < GRAIN:
+            return forward(inputs, _layer)
+        fused = inputs.is_cpu and not torch.is_grad_enabled() and torch.backends.mkldnn.is_available()
+        chunks = (functional.pad(inputs, (0, -count % GRAIN)) if fused else inputs).split(CHUNK[last.device.type], 1)
+        return torch.cat([forward(chunk, _fused_layer if fused else _layer) for chunk in chunks], 1)[:, :count]
 
     def _with_constant_unit(self) -> list[Tensor]:
         """Weights under which one extra unit of each layer is always 1, and so carries the next one's bias.

@@ -5,6 +5,7 @@ travels with the particle, a path does not depend on its neighbours, nor on when
 """
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -17,6 +18,28 @@ def seed_words(count: int, stream: torch.Generator) -> Tensor:
     return torch.randint(-(2**31), 2**31, (4, count), generator=stream, device=stream.device, dtype=torch.int32)
 
 
+def hashed_words(position: Tensor, keys: Sequence[Tensor]) -> list[Tensor]:
+    """A word of state for each key, unrelated from one position to the next."""
+    scrambled = _scramble(position)
+    return [_scramble(scrambled ^ key) for key in keys]
+
+
+def _scramble(word: Tensor) -> Tensor:
+    """The last stage of MurmurHash3: a one-to-one map in which each bit affects all."""
+    for shift, factor in ((16, 0x85EBCA6B - 2**32), (13, 0xC2B2AE35 - 2**32)):
+        word = (word ^ _shift_right(word, shift)) * factor
+    return word ^ _shift_right(word, 16)
+
+
+def _shift_right(word: Tensor, places: int) -> Tensor:
+    """The mask turns PyTorch's arithmetic shift into a logical one."""
+    return (word >> places) & (2 ** (32 - places) - 1)
+
+
+def _uniform(word: Tensor) -> Tensor:
+    return (word >> 9).to(torch.float32) * 2.0**-23 + (0.5 + 2.0**-24)
+
+
 class Noise:
     def __init__(self, words: Sequence[Tensor], dtype: torch.dtype):
         self.words = list(words)
@@ -27,10 +50,13 @@ class Noise:
     def bits(self) -> Tensor:
         a, b, c, d = self.words
         mixed_c, mixed_d = c ^ a, d ^ b
-        # The mask turns PyTorch's arithmetic shift into a logical one.
-        rotated = (mixed_d << 11) | ((mixed_d >> 21) & 0x7FF)
+        rotated = (mixed_d << 11) | _shift_right(mixed_d, 21)
         self.words = [a ^ mixed_d, b ^ mixed_c, mixed_c ^ (b << 9), rotated]
         return a + d
+
+    def uniform(self) -> Tensor:
+        """On (0, 1), with 23 bits."""
+        return _uniform(self.bits())
 
     def coarse_uniform(self) -> Tensor:
         """On (-1/2, 1/2), at the midpoints of 65,536 cells: plenty for an angle or one decision."""
@@ -54,10 +80,25 @@ class Noise:
         while len(draws) < count:
             word = self.bits()
             self._scraps.append(word)
-            uniform = (word >> 9).to(torch.float32) * 2.0**-23 + (0.5 + 2.0**-24)
-            radius = (-2 * variance * log_of_uniform(uniform).to(self._dtype)).sqrt()
+            radius = (-2 * variance * log_of_uniform(_uniform(word)).to(self._dtype)).sqrt()
             sine, cosine = half_circle(self.coarse_uniform())
             draws.append(radius * sine)
             if len(draws) < count:
                 draws.append(radius * (cosine.view(torch.int32) ^ (word >> 8 << 31)).view(torch.float32))
         return draws
+
+
+class StreamNoise:
+    """Draws from one stream for all particles, which is the faster way where nothing is compiled."""
+
+    def __init__(self, stream: torch.Generator, particles: int):
+        self._stream, self._particles = stream, particles
+
+    def uniform(self) -> Tensor:
+        return torch.rand(self._particles, generator=self._stream, device=self._stream.device)
+
+    def normals(self, count: int) -> list[Tensor]:
+        return list(torch.randn(count, self._particles, generator=self._stream, device=self._stream.device))
+
+
+Draws: TypeAlias = Noise | StreamNoise

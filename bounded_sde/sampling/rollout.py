@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from bounded_sde.core.paths import Paths
 from bounded_sde.core.starts import Law, read_law
 from bounded_sde.core.streams import numpy_stream, torch_stream
 from bounded_sde.core.timegrid import recording_steps
-from bounded_sde.errors import BsdeError, suggest
+from bounded_sde.errors import BsdeError, check_choice, suggest
 
 BLOCK_PATHS = {"cpu": 1 << 18, "cuda": 1 << 20}
 BLOCK_BYTES = {"cpu": 1 << 27, "cuda": 1 << 29}
@@ -27,11 +27,16 @@ def take(rows: Tensor, columns: Tensor) -> Tensor:
     return rows.gather(1, columns.expand(len(rows), -1))
 
 
+def where_true(mask: Tensor) -> Tensor:
+    """mask.nonzero() for a row. NumPy's does not branch, which makes it several times as fast."""
+    return torch.from_numpy(mask.numpy().nonzero()[0]) if mask.is_cpu else mask.nonzero()[:, 0]
+
+
 def drop(tensors: Sequence[Tensor], leaves: Tensor, gone: Tensor) -> list[Tensor]:
     """`tensors` without the columns `gone`, where `leaves` is true. The last columns move into the gaps, in
     place, so that the work is in proportion to the gaps."""
     count = len(leaves) - len(gone)
-    fillers = (~leaves[count:]).nonzero()[:, 0] + count
+    fillers = where_true(~leaves[count:]).add_(count)
     for rows in tensors:
         shape = *rows.shape[:-1], -1
         rows.scatter_(-1, gone[: len(fillers)].expand(shape), rows.gather(-1, fillers.expand(shape)))
@@ -82,6 +87,7 @@ class Block:
     """One block's random stream, and its record of exits."""
 
     job: Job
+    compiled: bool
     stream: torch.Generator
     exit_time: Tensor
     exit_wall: Tensor
@@ -102,6 +108,7 @@ class Sampler(ABC):
     dtype: torch.dtype
     walls: tuple[str, ...]
     context_names: tuple[str, ...]  # the varied parameters, then "t" if time matters
+    compile: str  # "true", "false", or "auto" for jobs that are large enough to gain by it
     purpose: str  # keeps a simulator's streams apart from a surrogate's
     first_time = 0.0
 
@@ -112,6 +119,13 @@ class Sampler(ABC):
     @abstractmethod
     def start_box(self) -> np.ndarray:
         """[2, coordinate]: what a uniform start covers along open axes."""
+
+    @abstractmethod
+    def gains_by_compiling(self, job: Job) -> bool: ...
+
+    def compiles(self, job: Job) -> bool:
+        """Decided from the whole job, so that its blocks and shards all round alike."""
+        return self.compile == "true" or (self.compile == "auto" and self.gains_by_compiling(job))
 
     def law(self, spec: Any, key: str = "start") -> Law:
         return read_law(spec, self.case, key, self.start_box)
@@ -140,6 +154,8 @@ class Sampler(ABC):
                 f"{', '.join(self.case.names)} and one or more paths, got {list(states.shape)}"
             )
         job = self.plan(len(states), times, seed, extrapolate)
+        if self.device.type == "cpu":  # blocks go straight into the result, and take no memory of their own
+            job = replace(job, block_paths=BLOCK_PATHS["cpu"])
         context = self.context_of(params, job.paths)
         require_memory(self.size_of(job), "sample fewer paths or times, or stream to disk with bsde generate")
         paths = self.allocate(job.paths, job)
@@ -163,8 +179,7 @@ class Sampler(ABC):
 
     def allocate(self, count: int, job: Job) -> Paths:
         """Unfilled paths. In memory the path is the fastest axis, which is how blocks are written."""
-        numbers = np.float64 if self.dtype == torch.float64 else np.float32
-        coordinates = len(self.case.names)
+        numbers, coordinates = self._numbers, len(self.case.names)
         return Paths(
             times=np.array([float(f"{step * self.case.dt_obs:.15g}") for step in job.steps]),
             state=np.empty((len(job.steps), coordinates, count), numbers).transpose(2, 0, 1),
@@ -205,32 +220,43 @@ class Sampler(ABC):
         into.context[:] = context
         arrays = into.state.transpose(1, 2, 0), into.exit_time, into.exit_wall, into.exit_state.T
         hosts = [torch.from_numpy(array) for array in arrays]
-        records = [
-            (host if host.device == self.device else torch.empty_like(host, device=self.device)).fill_(blank)
-            for host, blank in zip(hosts, (np.nan, np.inf, -1, np.nan), strict=True)
-        ]
+        records = [host if host.device == self.device else torch.empty_like(host, device=self.device) for host in hosts]
+        for record, blank in zip(records[1:], (np.inf, -1, np.nan), strict=True):
+            record.fill_(blank)
         stream = torch_stream(numpy_stream(job.seed, job.purpose, number), self.device)
-        block = Block(job, stream, *records[1:])
+        block = Block(job, self.compiles(job), stream, *records[1:])
         index = torch.arange(len(x0), device=self.device)
         cloud = Cloud(index, self._enter(x0), torch.tensor(into.context.T, device=self.device).contiguous())
         cloud = self.begin(cloud, block)
         for record, start, end in zip(records[0], [0, *job.steps], job.steps, strict=False):
             if len(cloud) and end > start:
                 cloud = self.advance(cloud, start, end, block)
-            record.scatter_(1, cloud.index.expand_as(cloud.state), cloud.state)
+            record.fill_(np.nan).scatter_(1, cloud.index.expand_as(cloud.state), cloud.state)
         for host, record in zip(hosts, records, strict=True):
             host.copy_(record)
 
     def _enter(self, x0: np.ndarray) -> Tensor:
         """Starts on the device, checked against the domain."""
         domain = self.case.domain
-        state = torch.from_numpy(np.array(x0.T, order="C")).to(self.device, self.dtype)
-        clearance = domain.clearance(state) + 0 * state.sum(0)  # a NaN or inf in any coordinate shows
+        with np.errstate(over="ignore"):
+            state = torch.from_numpy(x0.T.astype(self._numbers, order="C")).to(self.device)
+        extremes = domain.extremes(state)
         rounding = domain.rounding(torch.float32 if x0.dtype == np.float32 else self.dtype)
-        if not clearance.min() >= -2 * rounding:
+        if not (domain.clearance(extremes).min() >= -2 * rounding and extremes.isfinite().all()):
+            clearance = domain.clearance(state) + 0 * state.sum(0)  # a NaN or inf in any coordinate shows
             start = self.case.describe(x0[int(clearance.nan_to_num(-np.inf).argmin())])
             raise BsdeError(f"the start {start} is outside the domain of case {self.case.name!r}")
+        if torch.stack(domain.confine(list(extremes), extremes, [])).equal(extremes):
+            return state
         return torch.stack(domain.confine(list(state), state, []))
+
+    @property
+    def _numbers(self) -> type[np.floating]:
+        return np.float64 if self.dtype == torch.float64 else np.float32
+
+
+def compile_setting(value: bool | str, key: str) -> str:
+    return check_choice(str(value).lower(), ("auto", "true", "false"), key)
 
 
 def _as_array(values: Any, key: str) -> np.ndarray:

@@ -13,27 +13,34 @@ from bounded_sde.core.hardware import pick_device
 from bounded_sde.core.starts import read_law
 from bounded_sde.core.streams import numpy_stream
 from bounded_sde.core.timegrid import MAX_STEPS
-from bounded_sde.errors import BsdeError, check_choice
+from bounded_sde.errors import BsdeError
 from bounded_sde.sampling.exploration import explore
 from bounded_sde.sampling.fusion import Kernel, fuse
 from bounded_sde.sampling.noise import seed_words
-from bounded_sde.sampling.rollout import Block, Cloud, Job, Sampler, drop, precision_for, take
+from bounded_sde.sampling.rollout import (
+    Block,
+    Cloud,
+    Job,
+    Sampler,
+    compile_setting,
+    drop,
+    precision_for,
+    take,
+    where_true,
+)
 from bounded_sde.sampling.step import FAULT, INSIDE, Step
 
 SWEEP_COST = {"cpu": 2, "cuda": 20}  # of removing exited particles, in steps
 
 
 class Simulator(Sampler):
-    """Euler-Maruyama, with an optional Heun corrector on the drift and a Brownian-bridge exit test.
-
-    `compile` is true, false, or "auto" to compile for jobs that are large enough to gain by it.
-    """
+    """Euler-Maruyama, with an optional Heun corrector on the drift and a Brownian-bridge exit test."""
 
     purpose = "simulator"
 
     def __init__(self, case: Case, device: str | torch.device = "auto", compile: bool | str = "auto"):
         self.case, self.device, self.walls = case, pick_device(device), case.domain.walls
-        self.compile = check_choice(str(compile).lower(), ("auto", "true", "false"), "simulate.compile")
+        self.compile = compile_setting(compile, "simulate.compile")
         bounded = np.isfinite(case.domain.high - case.domain.low)
         self.dtype = precision_for(case.domain.low[bounded], case.domain.high[bounded])
         if isinstance(case.equation, ObjectEquation):
@@ -69,11 +76,8 @@ class Simulator(Sampler):
             raise BsdeError("params.t: a Python equation takes one t, so all paths must start at the same time")
         return replace(cloud, noise=seed_words(len(cloud), block.stream))
 
-    def compiles(self, job: Job) -> bool:
-        """Decided from the whole job, so that its blocks and shards all round alike."""
-        work = job.paths * job.steps[-1] * self.case.substeps
-        worthwhile = work >= (2e7 if job.paths >= 100_000 else 3e8)
-        return self.compile == "true" or (self.compile == "auto" and worthwhile)
+    def gains_by_compiling(self, job: Job) -> bool:
+        return job.paths * job.steps[-1] * self.case.substeps >= (2e7 if job.paths >= 100_000 else 3e8)
 
     def as_for(self, job: Job) -> "Simulator":
         """A simulator that compiles if `job` would, for work that comes in many small calls."""
@@ -100,14 +104,14 @@ class Simulator(Sampler):
         clocks = list(zip(ticks.int()[:, :1], elapsed.to(self.dtype)[:, :1], strict=True))
         rows = [torch.full_like(cloud.noise[0], INSIDE), *cloud.state, *cloud.noise]
         context = list(cloud.context)
-        step = self._kernel(block.job, [*clocks[0], *rows, *context])
+        step = self._kernel(block.compiled, [*clocks[0], *rows, *context])
         for clock in clocks:
             rows = step(*clock, *rows, *context)
         status = rows[0]
         words = torch.stack(rows[-4:])
         cloud = Cloud(cloud.index, torch.stack(rows[1 : count + 1]), cloud.context, words)
         leaves = status != INSIDE
-        gone = leaves.nonzero()[:, 0]
+        gone = where_true(leaves)
         if not len(gone):
             return cloud
         codes, landed = status[gone].long(), take(cloud.state, gone)
@@ -123,8 +127,8 @@ class Simulator(Sampler):
         block.record_exits(cloud.index[gone], time, self.case.domain.wall_at(on_wall, outlet), on_wall)
         return Cloud(*drop([cloud.index, cloud.state, cloud.context, words], leaves, gone))
 
-    def _kernel(self, job: Job, inputs: list[Tensor]) -> Kernel:
-        if not self.compiles(job) or len(inputs[2]) == 1:  # PyTorch would compile again for a single particle
+    def _kernel(self, compiled: bool, inputs: list[Tensor]) -> Kernel:
+        if not compiled or len(inputs[2]) == 1:  # PyTorch would compile again for a single particle
             return self._step
         if self._fused is None:
             # One size for every job, so that the compiler's cache serves them all.

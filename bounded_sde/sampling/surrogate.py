@@ -1,6 +1,10 @@
 """The trained model: Algorithm 1 of the paper, over jumps of several lengths."""
 
 from collections.abc import Collection
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,19 +14,22 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from bounded_sde.core.case import Case
-from bounded_sde.core.hardware import pick_device
+from bounded_sde.core.hardware import pick_device, torch_threads
+from bounded_sde.core.paths import Paths
 from bounded_sde.core.timegrid import count_steps
 from bounded_sde.errors import BsdeError, ExtrapolationError
-from bounded_sde.sampling.cushions import unstretched
 from bounded_sde.sampling.encoding import Encoding
-from bounded_sde.sampling.exits import ExitNetwork, exit_conditions, share_of_bin
+from bounded_sde.sampling.exits import ExitNetwork
 from bounded_sde.sampling.generators import generator_from_tree
+from bounded_sde.sampling.jumps import Jumps
+from bounded_sde.sampling.kernels import Kernel
 from bounded_sde.sampling.lags import Regions, beyond, fewest_jumps
-from bounded_sde.sampling.rollout import Block, Cloud, Sampler, drop, take
+from bounded_sde.sampling.rollout import Block, Cloud, Job, Sampler, compile_setting, drop, where_true
 
 MARGIN = 0.1  # how far past its trained range a model still goes, as a share of that range
 LAG_MARGIN = 0.01  # the same for a long jump, which can leave the job to shorter ones
 STRAY_SHARE = 1e-3  # a heavy tail always has a few paths beyond any range
+COMPILE_COST, JUMP_COST = 1e7, 5000  # of compiling, and of beginning an uncompiled jump, in jumps of one particle
 
 
 class Surrogate(Sampler):
@@ -30,21 +37,30 @@ class Surrogate(Sampler):
 
     purpose = "surrogate"
 
-    def __init__(self, tree: dict[str, Any], device: str | torch.device = "auto"):
+    def __init__(self, tree: dict[str, Any], device: str | torch.device = "auto", compile: bool | str = "auto"):
         self.tree, self.device = tree, pick_device(device)
+        self.compile = compile_setting(compile, "compile") if self.device.type == "cpu" else "false"
         self.case = Case(tree["case"])
         self.dtype = torch.float64 if tree["double"] else torch.float32
         self.walls, self.context_names = tuple(tree["walls"]), tuple(tree["context_names"])
-        self.first_time, self._naive = tree["first_time"], tree["variant"] != "hybrid"
+        self.first_time = tree["first_time"]
         self.encoding = Encoding(self.case, **tree["encoding"])
         self.regions = Regions(**tree["regions"])
         generators = {
             name: generator_from_tree(part, self.device, self.dtype) for name, part in tree["generators"].items()
         }
-        self.exit_generator = generators.pop("exit", None)
-        self.generators = {int(lag): generator for lag, generator in generators.items()}
+        exit_generator = generators.pop("exit", None)
         self.exits = None if tree["exit"] is None else ExitNetwork.from_tree(tree["exit"], self.device)
+        by_lag = {int(lag): generator for lag, generator in generators.items()}
+        naive, on_walls = tree["variant"] != "hybrid", self.walls == self.case.domain.walls
+        self.jumps = Jumps(self.encoding, self.exits, by_lag, exit_generator, naive, on_walls)
+        self._decide = {lag: Kernel(partial(self.jumps.decide, lag)) for lag in by_lag}
+        self._move = {lag: Kernel(partial(self.jumps.move, lag), len(self.case.names)) for lag in by_lag}
+        self._leave = Kernel(self.jumps.leave)
         self.lag_records = {int(lag): record for lag, record in tree["lags"].items()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Surrogate, (self.tree, self.device, self.compile)  # compiled loops cannot go to another process
 
     @property
     def lags(self) -> tuple[int, ...]:
@@ -63,7 +79,7 @@ class Surrogate(Sampler):
     def with_lags(self, lags: Collection[int]) -> "Surrogate":
         """The same model, using only single steps and `lags`."""
         records = {str(lag): record for lag, record in self.lag_records.items() if lag == 1 or lag in lags}
-        return Surrogate({**self.tree, "lags": records}, self.device)
+        return Surrogate({**self.tree, "lags": records}, self.device, self.compile)
 
     def start_box(self) -> np.ndarray:
         return self.tree["start_box"]
@@ -77,6 +93,20 @@ class Surrogate(Sampler):
         state = self._enter(np.asarray(x, dtype=float))
         context = torch.from_numpy(self.context_of(params, state.shape[1]).T).to(state)
         return self.exits.probability(self.encoding.features(state, context), lag).cpu().numpy()
+
+    def repays_compiling(self, job: Job) -> bool:
+        """Whether this job alone makes up for the time."""
+        jumps = sum(len(fewest_jumps(end - start, self.lags)) for start, end in pairwise([0, *job.steps]))
+        return jumps * (job.paths + JUMP_COST) >= COMPILE_COST
+
+    def gains_by_compiling(self, job: Job) -> bool:
+        """A large call is seldom the only one."""
+        return job.paths >= 100_000 or self.repays_compiling(job)
+
+    def run_block(self, x0: np.ndarray, context: np.ndarray, job: Job, number: int, into: Paths) -> None:
+        # PyTorch's idle threads spin, and would take the cores from the compiled loops' own.
+        with torch_threads(1) if self.compiles(job) else nullcontext():
+            super().run_block(x0, context, job, number, into)
 
     def begin(self, cloud: Cloud, block: Block) -> Cloud:
         if block.job.extrapolate:
@@ -110,66 +140,46 @@ class Surrogate(Sampler):
                 cloud = self.jump(cloud, start, lag, block)
             else:
                 shorter = lags[: lags.index(lag)]
-                slow = self.advance(cloud.take(unfit.nonzero()[:, 0]), start, start + lag, block, shorter)
-                fit = cloud.take((~unfit).nonzero()[:, 0])
+                slow = self.advance(cloud.take(where_true(unfit)), start, start + lag, block, shorter)
+                fit = cloud.take(where_true(~unfit))
                 cloud = slow.joined(self.jump(fit, start, lag, block)) if len(fit) else slow
             start += lag
         return cloud
 
     def jump(self, cloud: Cloud, start: int, lag: int, block: Block) -> Cloud:
         """One pass of Algorithm 1: decide who leaves within `lag` observations, and move the rest."""
-        features = self.encoding.features(cloud.state, self._context(cloud, start))
+        compiled = block.compiled
         if self.exits is not None:
-            leaves, gone, time_bin, outlet = self.exits.sample(features, lag, block.stream)
-            if len(gone):
-                self._leave(cloud.take(gone), take(features, gone), start, time_bin, outlet, block)
-                *rest, features = drop([cloud.index, cloud.state, cloud.context, features], leaves, gone)
-                cloud = Cloud(*rest)
+            leaves, outcome = self._decide[lag](block.stream, self._rows(cloud, start), compiled)
+            if len(gone := where_true(leaves)):
+                leavers = cloud.take(gone)
+                rows = [outcome.index_select(0, gone), *self._rows(leavers, start)]
+                *state, delay, wall = self._leave(block.stream, rows, compiled)
+                block.record_exits(leavers.index, delay.add_(start).mul_(self.case.dt_obs), wall, state)
+                cloud = Cloud(*drop([cloud.index, cloud.state, cloud.context], leaves, gone))
         if not len(cloud):
             return cloud
-        cloud = Cloud(cloud.index, self.move(cloud.state, features, lag, block.stream), cloud.context)
-        return self._kill_outside(cloud, start, block) if self._naive and self.walls else cloud
-
-    def move(self, state: Tensor, features: Tensor, lag: int, stream: torch.Generator) -> Tensor:
-        """Where particles are after `lag` observations, given that they have not left."""
-        generator, domain = self.generators[lag], self.case.domain
-        moved = self.encoding.displace(state, generator.sample(stream, features))
-        moved = unstretched(domain, moved, generator.cushions)
-        if len(generator.cushions) and not domain.curved:  # nothing is outside, so nothing needs a mirror
-            return torch.stack(domain.confine(moved, state, generator.cushions[:, 0].astype(int).tolist()))
-        return torch.stack(domain.fold(moved, state, survivors=not self._naive))
-
-    def _leave(
-        self, cloud: Cloud, features: Tensor, start: int, time_bin: Tensor, outlet: Tensor, block: Block
-    ) -> None:
-        assert self.exits is not None and self.exit_generator is not None
-        conditions = exit_conditions(self.exits.edges, self.exits.outlets, time_bin, outlet)
-        outputs = self.exit_generator.sample(block.stream, features, conditions)
-        edges = torch.tensor([0, *self.exits.edges], dtype=torch.float64, device=self.device)
-        opens, closes = edges.index_select(0, time_bin), edges[1:].index_select(0, time_bin)
-        time = (start + opens.lerp_(closes, share_of_bin(outputs[-1]).double())) * self.case.dt_obs
-        domain = self.case.domain
-        on_walls = self.walls == domain.walls
-        moved = self.encoding.displace(cloud.state, outputs[:-1])
-        moved = unstretched(domain, moved, self.exit_generator.cushions)
-        state = domain.settle(moved, cloud.state, outlet if on_walls else None)
-        block.record_exits(cloud.index, time, domain.wall_at(state, outlet) if on_walls else outlet, state)
+        cloud = replace(cloud, state=self._move[lag](block.stream, self._rows(cloud, start), compiled)[0])
+        return self._kill_outside(cloud, start, block) if self.jumps.naive and self.walls else cloud
 
     def _kill_outside(self, cloud: Cloud, start: int, block: Block) -> Cloud:
         """How the naive variants, which have no exit network, lose particles."""
         domain = self.case.domain
         outside = domain.clearance(cloud.state, domain.faces("absorb")) <= 0
-        gone = cloud.take(outside.nonzero()[:, 0])
+        gone = cloud.take(where_true(outside))
         outlet = domain.nearest_outlet(gone.state)
         state = domain.project(gone.state, outlet)
         time = torch.full_like(outlet, (start + 0.5) * self.case.dt_obs, dtype=torch.float64)
         block.record_exits(gone.index, time, domain.wall_at(state, outlet), state)
-        return cloud.take((~outside).nonzero()[:, 0])
+        return cloud.take(where_true(~outside))
 
     def _context(self, cloud: Cloud, step: int) -> Tensor:
         if "t" not in self.context_names:
             return cloud.context
         return torch.cat([cloud.context[:-1], cloud.context[-1:] + step * self.case.dt_obs])
+
+    def _rows(self, cloud: Cloud, step: int) -> list[Tensor]:
+        return [*cloud.state, *self._context(cloud, step)]
 
     def _points(self, cloud: Cloud, step: int) -> Tensor:
         return torch.cat([cloud.state, self._context(cloud, step)]) if self.context_names else cloud.state

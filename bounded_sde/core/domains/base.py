@@ -78,6 +78,10 @@ class Domain(ABC):
             nearest = torch.minimum(nearest, self.contact(x, face).distance)
         return nearest
 
+    def extremes(self, x: Tensor) -> Tensor:
+        """Points that are all inside exactly when those of `x` are."""
+        return x
+
     def wrap(self, x: Points) -> list[Tensor]:
         """Points with their periodic coordinates brought into range."""
         return [

@@ -49,6 +49,9 @@ class Box(Domain):
         normal[axis] = -1.0 if side else 1.0
         return Contact(position - x[axis] if side else x[axis] - position, normal)
 
+    def extremes(self, x: Tensor) -> Tensor:
+        return torch.stack([x.amin(1), x.amax(1)], 1)
+
     def confine(self, x: list[Tensor], previous: Points, faces: list[int]) -> list[Tensor]:
         limits = [list(pair) for pair in self._limits[x[0].dtype]]
         for face in set(self.faces("absorb")) - set(faces):

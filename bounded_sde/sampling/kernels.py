@@ -1,0 +1,64 @@
+"""Running one part of a jump over a block of particles, as plain PyTorch or as a compiled loop."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bounded_sde.sampling.noise import Draws, Noise, StreamNoise, hashed_words
+from bounded_sde.sampling.tracing import trace
+
+log = logging.getLogger(__name__)
+KEYS = 4
+
+
+class Kernel:
+    """A function from noise and rows, each [particle], to rows. The first `stacked` of those come as one tensor."""
+
+    def __init__(self, function: Callable[..., list[Tensor]], stacked: int = 0):
+        self._function, self._stacked = function, stacked
+        self._loop: Callable[..., None] | None = None
+        self._tried = False
+
+    def __call__(self, stream: torch.Generator, rows: Sequence[Tensor], compiled: bool) -> list[Tensor]:
+        if compiled and not self._tried:
+            self._compile(rows)
+        if compiled and self._loop is not None:
+            keys = torch.randint(-(2**31), 2**31, (KEYS,), generator=stream).tolist()
+            return self._run(keys, rows)
+        outputs = self._function(StreamNoise(stream, len(rows[0])), *rows)
+        return [torch.stack(outputs[: self._stacked]), *outputs[self._stacked :]] if self._stacked else outputs
+
+    def keyed(self, position: Tensor, *inputs: Tensor) -> list[Tensor]:
+        """The function as it is compiled: its noise follows from each particle's position and from the keys."""
+        noise: Draws = Noise(hashed_words(position, inputs[:KEYS]), torch.float32)
+        return self._function(noise, *inputs[KEYS:])
+
+    def _compile(self, rows: Sequence[Tensor]) -> None:
+        self._tried = True
+        inputs = [*(torch.zeros(2, dtype=torch.int32) for _ in range(1 + KEYS)), *(row[:1].repeat(2) for row in rows)]
+        try:
+            from bounded_sde.sampling import loops
+
+            program, constants = trace(self.keyed, inputs)
+            self._loop, self._tile = loops.compile_loop(program, KEYS), loops.TILE
+        except (ImportError, NotImplementedError) as error:  # no Halide for this machine, or an unusual chart
+            log.warning("running the surrogate uncompiled, which is slower: %s", error)
+            return
+        with np.errstate(over="ignore"):
+            self._constants = constants.astype(np.float32), constants
+        self._dtypes = [program.operations[output.step].dtype for output in program.outputs]
+
+    def _run(self, keys: list[int], rows: Sequence[Tensor]) -> list[Tensor]:
+        assert self._loop is not None
+        count, arrays = len(rows[0]), [row.numpy() for row in rows]
+        if count < self._tile:
+            arrays = [np.resize(array, self._tile) for array in arrays]
+        length = len(arrays[0])
+        stack = [torch.empty(self._stacked, length, dtype=self._dtypes[0])] if self._stacked else []
+        others = [torch.empty(length, dtype=dtype) for dtype in self._dtypes[self._stacked :]]
+        targets = [*(stack[0].numpy() if stack else []), *(row.numpy() for row in others)]
+        self._loop(*self._constants, *keys, *arrays, *targets)
+        return [output[..., :count] for output in (*stack, *others)]
