@@ -102,7 +102,8 @@ class Dataset:
         lengths = tracks.length[self.part == TRAIN]
         self.lags = choose_lags(lengths, learn["lags"], case.data is None) if self.variant == "hybrid" else [1]
         self.sparse = len(case.names) >= SPARSE_FROM
-        self.edges = time_bins(self.lags)
+        leaving = np.bincount(lengths[tracks.exit_wall[self.part == TRAIN] >= 0], minlength=self.lags[-1] + 1)
+        self.edges = time_bins(self.lags, leaving.cumsum() / len(lengths))
 
         self.dtype = torch.float64
         survey = self.draw(1, TRAIN, SURVEY, numpy_stream(seed, "survey"))

@@ -10,6 +10,7 @@ from bounded_sde.errors import BsdeError, check_list
 
 MAX_LAGS = 5
 BINS_BETWEEN = 8  # at most, from one lag to the next
+CROWDED = 0.12  # the share of all runs that leave within one bin
 LONGEST = 1000
 MIN_WINDOWS = 4000  # disjoint ones, for a lag to be worth a network
 # The same for each run. A lag that few survive has little to learn from, unless a simulator can add to it.
@@ -38,13 +39,25 @@ def choose_lags(lengths: np.ndarray, asked: Any, simulated: bool = False) -> lis
     return lags
 
 
-def time_bins(lags: list[int]) -> list[int]:
+def time_bins(lags: list[int], left_by: np.ndarray) -> list[int]:
     """The ends of the bins: every lag, and a few of its multiples on the way to the next.
 
-    >>> time_bins([1, 5, 15, 30])
+    `left_by` is the share of runs that have left within each number of steps. A generator times exits within a
+    bin far less well than the exit network does between bins, so a crowded bin is cut by a shorter lag.
+
+    >>> time_bins([1, 5, 15, 30], np.zeros(31))
     [1, 2, 3, 4, 5, 10, 15, 30]
+    >>> time_bins([1, 5, 15, 30], np.arange(31) / 100)
+    [1, 2, 3, 4, 5, 10, 15, 20, 25, 30]
     """
     edges = set(lags)
     for short, long in pairwise(lags):
-        edges.update(range(short, long, short * math.ceil(long / short / BINS_BETWEEN)))
+        edges.update(_cut(short, long, short))
+    for opens, closes in pairwise(sorted(edges)):
+        if left_by[closes] - left_by[opens] > CROWDED and closes - opens > 1:
+            edges.update(_cut(opens, closes, max(lag for lag in lags if lag < closes - opens)))
     return sorted(edges)
+
+
+def _cut(opens: int, closes: int, lag: int) -> range:
+    return range(opens, closes, lag * math.ceil((closes - opens + lag) / lag / BINS_BETWEEN))
