@@ -1,4 +1,5 @@
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -100,6 +101,13 @@ def test_outcomes_have_the_networks_chances(compiled):
     counts = np.zeros((2, 3))
     np.add.at(counts, tuple(row.numpy() for row in exits.bin_and_outlet(outcome[leaves])), 1)
     assert_share(counts / len(one), exits.shares(one[None, :1], 2)[1][..., 0].numpy(), len(one))
+
+
+def test_threads_that_share_a_model_get_what_each_would_alone(brownian_model):
+    model, x0 = bs.Surrogate(brownian_model.tree, compile=True), np.ones((500, 1))
+    with ThreadPoolExecutor(3) as pool:
+        together = list(pool.map(lambda seed: model.sample(x0, [2], seed).state, range(3)))
+    np.testing.assert_array_equal(together, [model.sample(x0, [2], seed).state for seed in range(3)])
 
 
 def test_a_model_that_has_compiled_can_go_to_another_process(brownian_model):

@@ -21,13 +21,20 @@ def pick_device(name: str | torch.device) -> torch.device:
 
 
 @contextmanager
-def torch_threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
+def threads_lent_to_halide() -> Iterator[None]:
+    """PyTorch's idle threads spin, and would take the cores from Halide's.
+
+    Halide counts its threads once, at its first loop. Untold, it takes the whole machine, even in a batch job.
+    """
+    count, told = torch.get_num_threads(), "HL_NUM_THREADS" in os.environ
+    os.environ.setdefault("HL_NUM_THREADS", str(count))
+    torch.set_num_threads(1)
     try:
         yield
     finally:
-        torch.set_num_threads(before)
+        torch.set_num_threads(count)
+        if not told:
+            os.environ.pop("HL_NUM_THREADS", None)
 
 
 def keep_freed_memory() -> None:

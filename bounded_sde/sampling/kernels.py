@@ -1,6 +1,7 @@
 """Running one part of a jump over a block of particles, as plain PyTorch or as a compiled loop."""
 
 import logging
+import threading
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from bounded_sde.sampling.tracing import trace
 
 log = logging.getLogger(__name__)
 KEYS = 4
+_COMPILING = threading.Lock()
 
 
 class Kernel:
@@ -23,8 +25,9 @@ class Kernel:
         self._tried = False
 
     def __call__(self, stream: torch.Generator, rows: Sequence[Tensor], compiled: bool) -> list[Tensor]:
-        if compiled and not self._tried:
-            self._compile(rows)
+        with _COMPILING:  # or a second thread would run uncompiled meanwhile, and draw other noise
+            if compiled and not self._tried:
+                self._compile(rows)
         if compiled and self._loop is not None:
             keys = torch.randint(-(2**31), 2**31, (KEYS,), generator=stream).tolist()
             return self._run(keys, rows)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from bounded_sde.core.case import Case
-from bounded_sde.core.hardware import pick_device, torch_threads
+from bounded_sde.core.hardware import pick_device, threads_lent_to_halide
 from bounded_sde.core.paths import Paths
 from bounded_sde.core.timegrid import count_steps
 from bounded_sde.errors import BsdeError, ExtrapolationError
@@ -104,8 +104,7 @@ class Surrogate(Sampler):
         return job.paths >= 100_000 or self.repays_compiling(job)
 
     def run_block(self, x0: np.ndarray, context: np.ndarray, job: Job, number: int, into: Paths) -> None:
-        # PyTorch's idle threads spin, and would take the cores from the compiled loops' own.
-        with torch_threads(1) if self.compiles(job) else nullcontext():
+        with threads_lent_to_halide() if self.compiles(job) else nullcontext():
             super().run_block(x0, context, job, number, into)
 
     def begin(self, cloud: Cloud, block: Block) -> Cloud:
