@@ -25,7 +25,7 @@ def train_generator(task: Task, labels: Mapping[str, np.ndarray], settings: Mapp
     stream = torch_stream(picks, data.device)
     own_widths = {None: settings["exit_hidden"], 1: settings["step_hidden"]}.get(task.lag)
     settings = {**settings, "hidden": own_widths or settings["hidden"]}
-    hidden, steps, batch = size_for(settings, data.count(task.lag, TRAIN))
+    hidden, steps, batch = size_for(settings, task.supply)
 
     x, context, conditions, z, y = (
         torch.from_numpy(labels[name].T.copy()).to(data.device) for name in ("x", "context", "conditions", "z", "y")

@@ -62,6 +62,11 @@ class Task(ABC):
     @abstractmethod
     def examples(self, windows: Windows, stream: np.random.Generator) -> Examples: ...
 
+    @property
+    def supply(self) -> int:
+        """About how many different examples training can have."""
+        return self.data.count(self.lag, TRAIN)
+
     def draw(self, part: int, count: int, stream: np.random.Generator) -> Examples:
         return self.examples(self.data.draw_balanced(self.lag, part, count, stream), stream)
 
@@ -128,14 +133,25 @@ class Moves(Task):
     def examples(self, windows: Windows, stream: np.random.Generator) -> Examples:
         return self._moves_to(self.ends(windows), windows, self._travel(windows), stream)
 
+    @property
+    def supply(self) -> int:
+        return super().supply + self._fresh_limit
+
+    @property
+    def _fresh_limit(self) -> int:
+        if self._simulator is None:
+            return 0
+        data = self.data
+        size = (2 * len(data.case.names) + len(data.context_names)) * data.dtype.itemsize
+        return int(min(WORK / (self.lag * data.case.step_cost), FRESH_BYTES / size))
+
     def training_draws(self, total: int, stream: np.random.Generator) -> Callable[[int], Examples]:
         """Fresh jumps beside the stored ones, each in proportion to what it can tell.
 
         A path holds few long jumps, so their noise would be the largest error of the model.
         """
         data, stored = self.data, super().training_draws(total, stream)
-        size = (2 * len(data.case.names) + len(data.context_names)) * data.dtype.itemsize
-        affordable = int(min(total / REUSE, WORK / (self.lag * data.case.step_cost), FRESH_BYTES / size))
+        affordable = min(total // REUSE, self._fresh_limit)
         worth = ((data.tracks.length - 1) // self.lag).sum() * KEPT_SHARE * (0.1 if data.sparse else 1)
         if self._simulator is None or affordable < worth / 2:
             return stored
