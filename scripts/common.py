@@ -1,5 +1,6 @@
 """What the scripts share: the ordinary pipeline and store, and a stopwatch."""
 
+import statistics
 import time
 from collections.abc import Callable
 from typing import Any
@@ -23,3 +24,17 @@ def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
         work()
         times.append(time.perf_counter() - started)
     return min(times[1:])
+
+
+def side_by_side(works: list[Callable[[], Any]], rounds: int = 5, turn: float = 0.3) -> list[float]:
+    """The median seconds of each, warm. They take turns, because a shared machine's speed drifts."""
+    times: list[list[float]] = [[] for _ in works]
+    for work in works:
+        work()
+    for _ in range(rounds):
+        for work, record in zip(works, times, strict=True):
+            until = time.perf_counter() + turn
+            while (started := time.perf_counter()) < until:
+                work()
+                record.append(time.perf_counter() - started)
+    return [statistics.median(record) for record in times]

@@ -18,6 +18,7 @@ from bounded_sde.learning.reverse_ode import solve_as_published, solve_in_angle
 from bounded_sde.learning.tasks import Moves
 from bounded_sde.sampling.cushions import cushions_for, stretched, unstretched
 from bounded_sde.sampling.generators import BranchingGenerator
+from bounded_sde.sampling.lags import Regions, extent_of
 from bounded_sde.sampling.networks import ACTIVATIONS, Network
 from bounded_sde.sampling.noise import StreamNoise
 from bounded_sde.sampling.rollout import drop
@@ -153,6 +154,17 @@ def test_both_samplers_keep_the_contract(kind, brownian_model):
             sampler.sample(x, when)
 
 
+@given(st.integers(0, 2**32), st.integers(1, 3), st.integers(0, 5), st.floats(0.02, 0.9))
+def test_barred_regions_are_found_as_the_tree_finds_them(seed, axes, depth, share):
+    stream = np.random.default_rng(seed)
+    # Rounding puts many points on a cut, as a clamped wall does.
+    trained, points = (stream.normal(0, size, (axes, 300)).round(1).astype("f4") for size in (1, stream.uniform(0, 2)))
+    regions, points = Regions.of(trained, depth), torch.from_numpy(points)
+    chosen = stream.random(len(regions)) < share
+    found = regions.among(points, extent_of(points), chosen)
+    assert (chosen[regions.locate(points)] == (False if found is None else found.numpy())).all()
+
+
 def test_a_lag_is_not_used_where_it_failed(brownian_model):
     model = bs.Surrogate(brownian_model.tree)
     longest = model.lags[-1]
@@ -278,6 +290,7 @@ def test_four_dimensions_learn_from_fresh_jumps(drift):
     simulator, stream = bs.load_simulator(case, horizon=0.3), np.random.default_rng(0)
     data = dataset_of(simulator, 5000)
     stored, fresh = (Moves(data, 2, given).training_draws(10**6, stream)(30_000) for given in (None, simulator))
+    assert Moves(data, 2, simulator).supply > 100 * Moves(data, 2).supply  # or training would stop early
     assert fresh.target.shape == (4, 30_000) and len(fresh.target[2].unique()) > 3 * len(stored.target[2].unique())
     assert (fresh.state[0] < 0.05).sum() > 2 * (stored.state[0] < 0.05).sum()
     assert stats.kstest(fresh.target[2], stats.norm(0, 0.3 * 0.2**0.5).cdf).pvalue > 1e-3

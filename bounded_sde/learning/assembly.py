@@ -11,7 +11,7 @@ from bounded_sde.core.paths import Paths
 from bounded_sde.core.statistics import Gap, kaplan_meier, risk_table, w1_gap
 from bounded_sde.core.streams import numpy_stream
 from bounded_sde.learning.dataset import SURVEY, TRAIN, VALIDATION, Dataset, Windows
-from bounded_sde.sampling.lags import Regions
+from bounded_sde.sampling.lags import Regions, extent_of
 from bounded_sde.sampling.surrogate import Surrogate
 
 SURVIVAL_TOLERANCE, W1_TOLERANCE = 0.005, 0.02  # for one jump in one region, beyond sampling noise
@@ -78,8 +78,7 @@ def _validate(data: Dataset, tree: dict[str, Any], regions: Regions, lag: int) -
     trained = trained.take((known & (data.steps_to_end(trained) >= lag)).nonzero()[:, 0])
     population = torch.bincount(regions.locate(trained.points), minlength=len(regions)).cpu().numpy()
     population = population * max(data.count(0, TRAIN) / (4 * SURVEY), 1)
-    ends = torch.stack([trained.points.amin(1), trained.points.amax(1)]).cpu().double().numpy()
-    record = {"usable": np.ones(len(regions), bool), "range": ends, "windows": population}
+    record = {"usable": np.ones(len(regions), bool), "range": extent_of(trained.points), "windows": population}
 
     windows = data.draw(0, VALIDATION, VALIDATION_WINDOWS * min(lag, 8), stream)
     candidates = (data.steps_to_end(windows) >= lag).nonzero()[:, 0]

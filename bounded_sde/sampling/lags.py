@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bounded_sde.sampling.rollout import take, where_true
+
 
 @lru_cache(maxsize=4096)
 def fewest_jumps(span: int, lags: tuple[int, ...]) -> tuple[int, ...]:
@@ -52,21 +54,37 @@ class Regions:
             node = 2 * node + 1 + (points[int(axis[2**level - 1])] > cut.index_select(0, node))
         return node - len(self.axis)
 
-    def among(self, points: Tensor, chosen: np.ndarray) -> Tensor | None:
-        """Which points lie in the `chosen` regions; None if a glance at the points' extent shows that none does."""
-        low, high = points.amin(1).tolist(), points.amax(1).tolist()
-        reached = [True]
+    def among(self, points: Tensor, extent: np.ndarray, chosen: np.ndarray) -> Tensor | None:
+        """Which points lie in the `chosen` regions; None if their `extent` shows that none does."""
+        boxes = np.tile(extent + np.array([[-1], [1]]) * (np.abs(extent) + 1), (2 * len(self) - 1, 1, 1))
         for node, (axis, cut) in enumerate(zip(self.axis, self.cut, strict=True)):
-            reached += [reached[node] and low[axis] <= cut, reached[node] and high[axis] > cut]
-        if not (chosen & reached[len(self.axis) :]).any():
+            boxes[2 * node + 1 : 2 * node + 3] = boxes[node]
+            boxes[2 * node + 1, 1, axis] = boxes[2 * node + 2, 0, axis] = cut
+        low, high = boxes[len(self.axis) :][chosen].transpose(1, 0, 2)
+        if not (reached := ((low < extent[1]) & (high >= extent[0])).all(1)).any():
             return None
-        return torch.from_numpy(chosen).to(points.device)[self.locate(points)]
+        # Comparing with the box round those regions is far cheaper than walking the tree.
+        near = where_true(~_outside(points, extent, low[reached].min(0), high[reached].max(0)))
+        found = torch.zeros(points.shape[1], dtype=torch.bool, device=points.device)
+        return found.scatter_(0, near, torch.from_numpy(chosen).to(points.device)[self.locate(take(points, near))])
 
 
-def beyond(points: Tensor, ends: np.ndarray, margin: float) -> Tensor | None:
+def extent_of(points: Tensor) -> np.ndarray:
+    """[2, axis]: the least and the greatest."""
+    return torch.stack([points.amin(1), points.amax(1)]).cpu().double().numpy()
+
+
+def beyond(points: Tensor, extent: np.ndarray, ends: np.ndarray, margin: float) -> Tensor | None:
     """Which points lie outside `ends`, [2, axis], widened by a share of its width; None if none does."""
     slack = margin * (ends[1] - ends[0])
-    low, high = torch.from_numpy(np.array([ends[0] - slack, ends[1] + slack])).to(points)
-    if not ((points.amin(1) < low) | (points.amax(1) > high)).any():
-        return None
-    return ((points < low[:, None]) | (points > high[:, None])).any(0)
+    low, high = torch.from_numpy(np.array([ends[0] - slack, ends[1] + slack])).to(points.dtype).numpy()
+    return _outside(points, extent, low, high) if (extent[0] < low).any() or (extent[1] > high).any() else None
+
+
+def _outside(points: Tensor, extent: np.ndarray, low: np.ndarray, high: np.ndarray) -> Tensor:
+    found = torch.zeros(points.shape[1], dtype=torch.bool, device=points.device)
+    for axis in np.flatnonzero(extent[0] < low):
+        found |= points[axis] < low[axis]
+    for axis in np.flatnonzero(extent[1] > high):
+        found |= points[axis] > high[axis]
+    return found

@@ -23,7 +23,7 @@ from bounded_sde.sampling.exits import ExitNetwork
 from bounded_sde.sampling.generators import generator_from_tree
 from bounded_sde.sampling.jumps import Jumps
 from bounded_sde.sampling.kernels import Kernel
-from bounded_sde.sampling.lags import Regions, beyond, fewest_jumps
+from bounded_sde.sampling.lags import Regions, beyond, extent_of, fewest_jumps
 from bounded_sde.sampling.rollout import Block, Cloud, Job, Sampler, compile_setting, drop, where_true
 
 MARGIN = 0.1  # how far past its trained range a model still goes, as a share of that range
@@ -138,9 +138,9 @@ class Surrogate(Sampler):
             if unfit is None:
                 cloud = self.jump(cloud, start, lag, block)
             else:
-                shorter = lags[: lags.index(lag)]
-                slow = self.advance(cloud.take(where_true(unfit)), start, start + lag, block, shorter)
-                fit = cloud.take(where_true(~unfit))
+                shorter, others = lags[: lags.index(lag)], where_true(unfit)
+                slow = self.advance(cloud.take(others), start, start + lag, block, shorter)
+                fit = Cloud(*drop([cloud.index, cloud.state, cloud.context], unfit, others))
                 cloud = slow.joined(self.jump(fit, start, lag, block)) if len(fit) else slow
             start += lag
         return cloud
@@ -190,13 +190,14 @@ class Surrogate(Sampler):
             if not block.job.extrapolate:
                 self._check_range(points, int(STRAY_SHARE * len(block.exit_time)) + 1, "reaches")
             return None
-        unfit = beyond(points, record["range"], LAG_MARGIN)
-        if not record["usable"].all() and (failed := self.regions.among(points, ~record["usable"])) is not None:
+        extent, barred = extent_of(points), ~record["usable"]
+        unfit = beyond(points, extent, record["range"], LAG_MARGIN)
+        if barred.any() and (failed := self.regions.among(points, extent, barred)) is not None:
             unfit = failed if unfit is None else unfit | failed
         return unfit if unfit is not None and unfit.any() else None
 
     def _check_range(self, points: Tensor, allowed: int, verb: str) -> None:
-        strays = beyond(points, self.tree["range"], MARGIN)
+        strays = beyond(points, extent_of(points), self.tree["range"], MARGIN)
         if strays is None or strays.sum() <= allowed:
             return
         point = points[:, strays][:, 0].cpu().numpy()

@@ -1,12 +1,13 @@
 """The default runaway surrogate beside our simulator at the paper's dt, and networks of the paper's size."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from common import pipeline, seconds
+from common import pipeline, seconds, side_by_side
 
 from bounded_sde.sampling.networks import Network
 
@@ -28,8 +29,7 @@ def measure(out: Path) -> Iterator[dict[str, Any]]:
     model, simulator = chain.model, chain.training.simulator
     x0 = simulator.starts({"maxwellian": 10}, PATHS)
     for record, times in (("t=30", [30]), ("150 steps", np.arange(1, 151) * 0.2)):
-        slow = seconds(lambda: simulator.sample(x0, times), 1)  # noqa: B023
-        fast = seconds(lambda: model.sample(x0, times), 10 if len(times) == 1 else 1)  # noqa: B023
+        slow, fast = side_by_side([partial(sampler.sample, x0, times) for sampler in (simulator, model)])
         row = {"record": record, "simulator_s": slow, "surrogate_s": fast, "ratio": slow / fast}
         if len(times) == 1:
             training = model.tree["training_seconds"]

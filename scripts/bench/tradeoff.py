@@ -4,11 +4,12 @@ Errors are the worst over the starts and times below, in units of the tolerance,
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import pipeline, seconds
+from common import pipeline, side_by_side
 from matplotlib.ticker import LogLocator
 from targets import REFERENCES
 
@@ -42,8 +43,8 @@ def cellular_error(sampler: Sampler) -> float:
 
 
 CASES: dict[str, tuple[Callable[[Sampler], float], float, list[float]]] = {
-    "runaway": (runaway_error, 30, [0.1, 0.05, 0.025]),
-    "cellular": (cellular_error, 1, [0.01, 0.005, 0.0025]),
+    "runaway": (runaway_error, 30, [0.1, 0.05, 0.2 / 6, 0.025]),
+    "cellular": (cellular_error, 1, [0.01, 0.005, 0.05 / 14, 0.0025]),
 }
 
 
@@ -53,11 +54,12 @@ def measure(out: Path) -> Iterator[dict[str, Any]]:
         for panel, (name, (error, end, steps)) in zip(axes, CASES.items(), strict=True):
             model = pipeline(name).model
             x0 = model.starts(model.case.spec["start"], TIMED_PATHS)
+            samplers = [model, *(bs.load_simulator(name, compile=True, dt=dt) for dt in steps)]
+            times = side_by_side([partial(sampler.sample, x0, [end]) for sampler in samplers])
             points = []
-            for sampler in (model, *(bs.load_simulator(name, compile=True, dt=dt) for dt in steps)):
-                time = seconds(lambda: sampler.sample(x0, [end]), 10 if sampler is model else 2)  # noqa: B023
+            for sampler, time in zip(samplers, times, strict=True):
                 points.append((time, error(sampler)))
-                label = "surrogate" if sampler is model else f"dt = {sampler.case.dt:g}"
+                label = "surrogate" if sampler is model else f"dt = {sampler.case.dt:.2g}"
                 panel.annotate(label, points[-1], (4, 5), textcoords="offset points", fontsize=8)
                 yield {"case": name, "sampler": label, "seconds": time, "error": points[-1][1]}
             goal = max(points[0][1], 1) if name == "runaway" else 1
