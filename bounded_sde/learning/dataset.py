@@ -100,8 +100,9 @@ class Dataset:
         self.on_walls = tracks.walls == case.domain.walls
         self.outlets = len(case.domain.faces("absorb")) if self.on_walls else 1
         lengths = tracks.length[self.part == TRAIN]
-        self.lags = choose_lags(lengths, learn["lags"], case.data is None) if self.variant == "hybrid" else [1]
         self.sparse = len(case.names) >= SPARSE_FROM
+        topped_up = case.data is None and not self.sparse
+        self.lags = choose_lags(lengths, learn["lags"], topped_up) if self.variant == "hybrid" else [1]
         leaving = np.bincount(lengths[tracks.exit_wall[self.part == TRAIN] >= 0], minlength=self.lags[-1] + 1)
         self.edges = time_bins(self.lags, leaving.cumsum() / len(lengths))
 

@@ -13,11 +13,11 @@ BINS_BETWEEN = 8  # at most, from one lag to the next
 CROWDED = 0.12  # the share of all runs that leave within one bin
 LONGEST = 1000
 MIN_WINDOWS = 4000  # disjoint ones, for a lag to be worth a network
-# The same for each run. A lag that few survive has little to learn from, unless a simulator can add to it.
-MIN_SHARE, MIN_SIMULATED_SHARE = 0.25, 0.02
+# The same for each run. A lag that few survive has little to learn from, unless a simulator can add enough.
+MIN_SHARE, MIN_TOPPED_UP_SHARE = 0.25, 0.02
 
 
-def choose_lags(lengths: np.ndarray, asked: Any, simulated: bool = False) -> list[int]:
+def choose_lags(lengths: np.ndarray, asked: Any, topped_up: bool = False) -> list[int]:
     """A ladder down from the longest run, in which each lag divides the next wherever it can.
 
     >>> choose_lags(np.full(10_000, 101), "auto")
@@ -31,7 +31,7 @@ def choose_lags(lengths: np.ndarray, asked: Any, simulated: bool = False) -> lis
     ladder = [int(lengths.max()) - 1]
     while ladder[-1] > 1:
         ladder.append(ladder[-1] // next((p for p in (2, 3, 5) if ladder[-1] % p == 0), 2))
-    needed = max(MIN_WINDOWS, (MIN_SIMULATED_SHARE if simulated else MIN_SHARE) * len(lengths))
+    needed = max(MIN_WINDOWS, (MIN_TOPPED_UP_SHARE if topped_up else MIN_SHARE) * len(lengths))
     enough = (lag for lag in ladder[-2::-1] if lag <= LONGEST and ((lengths - 1) // lag).sum() >= needed)
     lags = [1, *enough]
     while len(lags) > MAX_LAGS:  # drop the one whose neighbours are closest
