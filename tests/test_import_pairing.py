@@ -1,6 +1,7 @@
 """Pairs, gaps, exits and censoring, on tables small enough to count by hand."""
 
 import json
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from bounded_sde.core.case import Case
 from bounded_sde.errors import BsdeError
-from bounded_sde.files.tracks import import_tracks, source_files
+from bounded_sde.files.tracks import import_tracks, pieces, source_files
 
 UNIT = {"box": {"x": {"range": [0, 1], "walls": "absorb"}}}
 STATUS = {"column": "status", "values": ["lost"]}
@@ -188,3 +189,26 @@ def test_pairing_agrees_with_a_count_row_by_row(load, drawn, random):
     assert set(np.delete(x, ends)) == pairs and (np.delete(np.diff(x), ends[:-1]) == 1).all()
     assert set(x[ends[tracks.exit_wall >= 0]]) == exits | {-99}
     assert len(x) + summary["exits"] + sum(summary["set_aside"].values()) == summary["rows"] == len(rows)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(st.tuples(st.integers(2, 6), st.integers(0, 9), st.sampled_from([0.2, 0.7, 2, np.nan])), max_size=20),
+    st.sampled_from(["outside", "track_end", "none"]),
+    st.sampled_from([1, 2]),
+)
+def test_the_size_of_the_pieces_changes_nothing(load, drawn, exit, dt_obs):
+    rows = [*drawn, *(row for id in (0, 1, 7, 8, 9, 10, 11) for row in track(range(10), id=id))]
+
+    def imported():
+        tracks, summary = load(rows, dt_obs, UNIT, exit, duplicates="set_aside", tolerance=0.1)
+        return vars(tracks), summary
+
+    with patch.multiple(pieces, STRETCH=1, PIECE=1):
+        track_by_track = imported()
+    np.testing.assert_equal(track_by_track, imported())
+
+
+def test_a_file_whose_every_track_is_set_aside_says_why(load):
+    with pytest.raises(BsdeError, match="3 rows of tracks that repeat a time"):
+        load(track([0, 1, 1]), duplicates="set_aside")

@@ -7,7 +7,7 @@ import numpy as np
 from bounded_sde.errors import BsdeError, suggest
 from bounded_sde.files.tracks.names import plain
 from bounded_sde.files.tracks.settings import EXIT_CHOICES, KEY, Settings
-from bounded_sde.files.tracks.spacing import is_finer, usual_step
+from bounded_sde.files.tracks.spacing import is_finer
 from bounded_sde.files.tracks.table import Status, Table
 from bounded_sde.files.tracks.walls import beyond
 
@@ -33,12 +33,12 @@ def choose_rule(tables: list[Table], settings: Settings) -> tuple[str, str]:
     return rule, rule
 
 
-def apply_rule(table: Table, rule: str, end: float, settings: Settings) -> Table:
+def apply_rule(table: Table, rule: str, step: float, end: float, settings: Settings) -> Table:
     domain = settings.domain
     if rule == "outside":
         table = _marked(table, beyond(domain, table.state, "absorb", touching=True))
     elif rule == "track_end":
-        table = _with_track_ends(table, end, settings)
+        table = _with_track_ends(table, step, end, settings)
     owners, first = np.unique(np.searchsorted(table.heads, table.exits, "right") - 1, return_index=True)
     after = (table.heads + table.sizes)[owners] - table.exits[first] - 1
     if after.any():
@@ -55,13 +55,12 @@ def _marked(table: Table, exited: np.ndarray) -> Table:
     return marked
 
 
-def _with_track_ends(table: Table, end: float, settings: Settings) -> Table:
+def _with_track_ends(table: Table, step: float, end: float, settings: Settings) -> Table:
     """A last row that is off the time grid, or on a wall, is an exit record.
 
     Any other shows a particle that is still inside, so a record with no place is added one step later,
     unless the whole record stops there.
     """
-    step = usual_step(table)
     step = step if is_finer(step, settings) else settings.dt_obs
     tolerance = settings.tolerance * step / settings.dt_obs
     last = table.heads + table.sizes - 1

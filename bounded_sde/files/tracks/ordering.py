@@ -20,11 +20,10 @@ def complete_rows(table: Table) -> Table:
 
 
 def in_order(table: Table, settings: Settings, file: str) -> Table:
-    if (table.track[1:] < table.track[:-1]).any():  # tables that are written frame by frame need only this
-        table = table.take(_stable_order(table.track))
+    """For a table whose rows are already grouped by track."""
     if (shortest := table.step.min(initial=np.inf)) < 0:
         by_time = np.argsort(table.time)
-        table = table.take(by_time[_stable_order(table.track[by_time])])
+        table = table.take(by_time[stable_order(table.track[by_time])])
         shortest = table.step.min()
     if shortest > 0:
         return table
@@ -40,12 +39,14 @@ def in_order(table: Table, settings: Settings, file: str) -> Table:
 
 
 def _missing(values: np.ndarray) -> np.ndarray:
-    if values.min(initial=0) > -LARGEST and values.max(initial=0) < LARGEST:
+    with np.errstate(over="ignore", invalid="ignore"):
+        size = float(values @ values) ** 0.5  # one quick pass clears most columns
+    if size < LARGEST:
         return np.empty(0, np.int64)
     return np.flatnonzero(~(np.abs(values) < LARGEST))
 
 
-def _stable_order(track: np.ndarray) -> np.ndarray:
+def stable_order(track: np.ndarray) -> np.ndarray:
     """A stable argsort, as one plain sort of track and row packed together: several times faster."""
     bits = len(track).bit_length()
     if max(-int(track.min()), int(track.max())) >> (62 - bits):

@@ -8,7 +8,6 @@ import numpy as np
 from bounded_sde.files.tracks.ordering import LARGEST
 from bounded_sde.files.tracks.settings import Settings
 from bounded_sde.files.tracks.table import STAY, Table
-from bounded_sde.files.tracks.walls import CHUNK
 
 STARTS_OUT = "exit records with no row before them"
 
@@ -36,7 +35,7 @@ def pair(table: Table, exact: bool, settings: Settings) -> tuple[Runs, Counter[s
     dropped = last[~kept[last]]
     starts = np.flatnonzero((step < dt - tolerance) | (step > dt + tolerance))
     starts = starts[kept[starts]]
-    state = _gather(table, kept, len(table) - len(dropped))
+    state = np.stack([column[kept] for column in table.state], axis=1)
     length = np.diff(starts - np.searchsorted(dropped, starts), append=len(state))
 
     # After a gap the exit's interval is unknown, so its track is censored where it was last seen.
@@ -67,16 +66,3 @@ def pair(table: Table, exact: bool, settings: Settings) -> tuple[Runs, Counter[s
     }
     runs = Runs(state, length, opens, table.time[starts], ending, delay, exit_state)
     return runs, counts, table.set_aside + Counter(set_aside)
-
-
-def _gather(table: Table, kept: np.ndarray, count: int) -> np.ndarray:
-    """The kept rows as [row, coordinate], interleaved a cache-sized piece at a time."""
-    state = np.empty((count, len(table.state)), np.result_type(*table.state))
-    filled = 0
-    for start in range(0, len(table), CHUNK):
-        rows = slice(start, start + CHUNK)
-        size = int(np.count_nonzero(kept[rows]))
-        for axis, column in enumerate(table.state):
-            state[filled : filled + size, axis] = column[rows][kept[rows]]
-        filled += size
-    return state

@@ -8,14 +8,10 @@ from bounded_sde.errors import BsdeError
 from bounded_sde.files.tracks.settings import KEY, Settings
 from bounded_sde.files.tracks.table import Table
 
-SAMPLE = 20_000
-
 
 def usual_step(table: Table) -> float:
     """The median step; NaN if there is none. A track's last step is left out, as it may be cut short."""
-    rows = np.random.default_rng(0).integers(len(table) - 1, size=SAMPLE) if len(table) > SAMPLE else None
-    rows = np.arange(len(table) - 1) if rows is None else rows
-    steps = table.step[rows][np.isfinite(table.step[rows] + table.step[rows + 1])]
+    steps = table.step[:-1][np.isfinite(table.step[:-1] + table.step[1:])]
     return float(np.quantile(steps, 0.5, method="lower")) if steps.size else np.nan
 
 
@@ -23,16 +19,26 @@ def is_finer(step: float, settings: Settings) -> bool:
     return step < settings.dt_obs * 0.6
 
 
-def thinned(table: Table, step: float, end: float, settings: Settings) -> Table:
-    """Keep exit records, and the rows a whole number of `dt_obs` after their track's first."""
+def require_grid(table: Table, step: float, settings: Settings) -> None:
+    """Refuse to thin where that would leave far fewer rows than it should."""
+    between = _off_grid(table, step, settings)[-1]
+    if np.mean(~between) < 0.6 * step / settings.dt_obs and not settings.tolerance_stated:
+        raise spacing_error(step, settings, "few rows lie a whole number of dt_obs after their track's first")
+
+
+def _off_grid(table: Table, step: float, settings: Settings) -> tuple[float, np.ndarray, np.ndarray]:
+    """The allowance, each row's time since its track's first, and the rows that miss a multiple of `dt_obs`."""
     dt, window = settings.dt_obs, min(settings.tolerance, 0.49 * step)
     since = table.time - np.repeat(table.time[table.heads], table.sizes)
-    between = np.abs(since - dt * np.rint(since / dt)) > window
-    if np.mean(~between) < 0.6 * step / dt and not settings.tolerance_stated:
-        raise spacing_error(step, settings, "few rows lie a whole number of dt_obs after their track's first")
+    return window, since, np.abs(since - dt * np.rint(since / dt)) > window
+
+
+def thinned(table: Table, step: float, end: float, settings: Settings) -> Table:
+    """Keep exit records, and the rows a whole number of `dt_obs` after their track's first."""
+    window, since, between = _off_grid(table, step, settings)
     between[table.exits] = False
     # Survivors of an interval that outlasts the record make no pair, so its exits cannot count either.
-    closing = (table.time + (window - since) % dt - window)[table.exits]
+    closing = (table.time + (window - since) % settings.dt_obs - window)[table.exits]
     cut_short = np.zeros(len(table), bool)
     cut_short[table.exits] = closing > end + window
     table = table.without(between, "rows between observation times")

@@ -65,7 +65,7 @@ class Table:
         """The rows that are exit records."""
         return np.flatnonzero(self.status.ending != STAY) if self.status else np.empty(0, np.int64)
 
-    def take(self, rows: np.ndarray) -> Self:
+    def take(self, rows: np.ndarray | slice) -> Self:
         status = self.status and self.status._replace(ending=self.status.ending[rows])
         state = [column[rows] for column in self.state]
         return replace(self, track=self.track[rows], time=self.time[rows], state=state, status=status)
