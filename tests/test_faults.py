@@ -15,7 +15,6 @@ from bounded_sde.cli.training import Training
 from bounded_sde.config import compose, read_case_file
 from bounded_sde.files.results import Results
 from bounded_sde.files.store import Store
-from bounded_sde.learning.optimiser import Optimiser
 
 RUN = ["run", *SMALL, "out=out", "store=store"]
 RESULTS = ["trajectories.h5", "labels.h5", "exit.h5", "generator.h5", "model.h5", "samples.h5"]
@@ -69,16 +68,17 @@ def test_the_exit_network_resumes_from_its_checkpoint(tmp_path, monkeypatch):
         training = Training(compose(read_case_file("brownian"), "quick", settings), Store(tmp_path / store))
         return training.store.get(training.exit)
 
-    def counted(optimiser, gradients):
-        steps.append(None)
-        if len(steps) == 45:
-            raise KeyboardInterrupt
-        step(optimiser, gradients)
+    def counted(planned, **options):
+        for step in planned:
+            steps.append(step)
+            if len(steps) == 45:
+                raise KeyboardInterrupt
+            yield step
 
     monkeypatch.setattr("bounded_sde.learning.checkpoint.SECONDS_BETWEEN", 0)
     monkeypatch.setattr("bounded_sde.learning.fitting.POOL", 128 * 21)
-    undisturbed, steps, step = train("one"), [], Optimiser.step
-    monkeypatch.setattr(Optimiser, "step", counted)
+    undisturbed, steps = train("one"), []
+    monkeypatch.setattr("bounded_sde.learning.fitting.tqdm", counted)
     with pytest.raises(KeyboardInterrupt):
         train("other")
     assert_same_arrays(train("other"), undisturbed)

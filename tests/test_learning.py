@@ -123,6 +123,13 @@ def test_statistics_match_scipy():
     )
 
 
+def test_a_rare_wall_that_the_reference_missed_is_a_small_gap():
+    reference = np.zeros(900)
+    rare, common = (np.r_[np.full(count, 6.0), reference[count:]] for count in (3, 90))
+    assert w1_gap(rare, reference).size < 0.2 and w1_gap(rare, reference).excess() == 0
+    assert w1_gap(common, reference).excess() > 0.3
+
+
 @pytest.mark.parametrize("start", [0.5, 2, 5])
 def test_the_surrogate_follows_the_series(brownian_model, start):
     paths = brownian_model.sample(np.full((100_000, 1), start), [3])

@@ -24,7 +24,8 @@ def share_gap(share: float, count: float, reference: float, reference_count: flo
 
 
 def w1_gap(sample: np.ndarray, reference: np.ndarray, scale: float | None = None) -> Gap:
-    """The Wasserstein-1 distance over `scale`, by default the reference's standard deviation.
+    """The Wasserstein-1 distance over `scale`, by default the reference's standard deviation, or half the
+    sample's if that is more.
 
     Its noise is its mean for two samples of one law: the integral of sqrt(2 F (1 - F) (1/n + 1/m) / pi).
     """
@@ -34,7 +35,9 @@ def w1_gap(sample: np.ndarray, reference: np.ndarray, scale: float | None = None
     first, second = (np.searchsorted(values, points[:-1], "right") / len(values) for values in (sample, reference))
     pooled = np.arange(1, len(points)) / len(points)
     noise = np.sqrt(2 / np.pi * pooled * (1 - pooled) * (1 / len(sample) + 1 / len(reference))) @ widths
-    scale = max(float(reference.std()) if scale is None else scale, 1e-5 * float(np.abs(points).max()), 1e-300)
+    if scale is None:  # a reference that chanced to miss a rare wall has no spread at all
+        scale = float(max(reference.std(), sample.std() / 2))
+    scale = max(scale, 1e-5 * float(np.abs(points).max()), 1e-300)
     return Gap(float(np.abs(first - second) @ widths / scale), float(noise / scale))
 
 

@@ -44,9 +44,10 @@ def train_generator(task: Task, labels: Mapping[str, np.ndarray], settings: Mapp
     if not (branches := settings["branches"]):
         generator = Generator([new_network(len(z), len(z))], scale, task.cushions, data.dtype)
         labelled = [torch.cat([inputs, z]), in_units(y)]
+        learnt = torch.tensor(moving, device=data.device)  # a CUDA graph cannot index by a list
 
         def label_loss(batch: Batch) -> Tensor:
-            return (generator.networks[0](batch[0])[moving] - batch[1]).square().sum(0)
+            return (generator.networks[0](batch[0]).index_select(0, learnt) - batch[1]).square().sum(0)
     else:
         networks = [new_network(i, 3 * branches) for i in range(len(moving))]
         apart = torch.linspace(-1.5, 1.5, branches + 2, device=data.device)[1:-1]  # or all would learn the same
