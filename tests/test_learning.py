@@ -71,7 +71,7 @@ def test_replays_teach_exits_that_few_paths_cannot():
     for time in (0.1, 0.4):
         error = 1 - model.exit_probability(x[:, None], time, {"s": 0.5})
         error -= interval_survival(x, np.array([0.25 * time]), 1)[:, 0]
-        assert np.abs(error).max() < 0.01
+        assert np.sqrt(np.mean(error**2)) < 0.005  # over seeds, up to 0.0033; without replays, 0.01 or more
 
 
 def test_a_generator_draws_from_its_own_density():
