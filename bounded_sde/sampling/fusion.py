@@ -29,6 +29,7 @@ def fuse(step: Kernel, example: Sequence[Tensor]) -> Kernel:
     This is torch.compile's back end without its front end, whose guards cost more than a small step.
     """
     from torch import _guards, _inductor
+    from torch._functorch import config
     from torch.fx.experimental.proxy_tensor import make_fx
 
     try:
@@ -36,7 +37,11 @@ def fuse(step: Kernel, example: Sequence[Tensor]) -> Kernel:
             trace = make_fx(lambda *rows: step(*rows), REPLACEMENTS, "symbolic", _allow_non_fake_inputs=True)
             graph = trace(*example)
             symbols = [node.meta["val"] for node in graph.graph.find_nodes(op="placeholder")]
-            with _guards.tracing(_guards.TracingContext(symbols[0].fake_mode)):
+            # Autograd's cache ignores the values of an equation's tensors, and prints a traceback in PyTorch 2.11.
+            with (
+                _guards.tracing(_guards.TracingContext(symbols[0].fake_mode)),
+                config.patch(enable_autograd_cache=False),
+            ):
                 fused = _inductor.compile(graph, symbols, OPTIONS | _gcc_flags())
             fused(*example)
     except Exception as error:  # no C++ compiler, or a Python equation that branches on its data
