@@ -43,7 +43,10 @@ CHOICES = {
     "learn.variant": ("hybrid", "all", "confined"),
     "label.solver": ("angle", "published"),
     **{f"{net}.optimiser": ("soap", "adam") for net in _NETWORKS},
-    **{f"{net}.activation": ("hardswish", "leaky_relu", "silu", "tanh") for net in _NETWORKS},
+    **dict.fromkeys(
+        ("exit.activation", "generator.activation", "generator.exit_activation"),
+        ("hardswish", "leaky_relu", "silu", "tanh"),
+    ),
 }
 SWITCHES = ["simulate.check_dt", "learn.wall_features", "generate.extrapolate", "evaluate.strict"]
 FRACTIONS = [

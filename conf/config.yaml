@@ -63,6 +63,7 @@ generator:
   batch: 2048
   step_hidden: []
   exit_hidden: []
+  exit_activation: silu
 
 generate:
   paths: null

@@ -25,6 +25,7 @@ def train_generator(task: Task, labels: Mapping[str, np.ndarray], settings: Mapp
     stream = torch_stream(picks, data.device)
     own_widths = {None: settings["exit_hidden"], 1: settings["step_hidden"]}.get(task.lag)
     settings = {**settings, "hidden": own_widths or settings["hidden"]}
+    activation = settings["exit_activation" if task.lag is None else "activation"]
     hidden, steps, batch = size_for(settings, task.supply)
 
     x, context, conditions, z, y = (
@@ -38,7 +39,7 @@ def train_generator(task: Task, labels: Mapping[str, np.ndarray], settings: Mapp
         return torch.stack([targets[i] / scale[i] for i in moving]).float()
 
     def new_network(before: int, after: int) -> Network:
-        return Network.random([len(inputs) + before, *hidden, after], settings["activation"], stream)
+        return Network.random([len(inputs) + before, *hidden, after], activation, stream)
 
     generator: Generator
     if not (branches := settings["branches"]):

@@ -20,7 +20,7 @@ TARGET = hl.get_jit_target_from_environment()
 LANES = TARGET.natural_vector_size(hl.Float(32))
 # A layer keeps GROUP units of a whole tile in registers, of which AVX-512 has 32 and AVX2 16.
 GROUP, TILE = 4, LANES * (4 if LANES > 8 else 3)
-TILES_PER_TASK = 8
+TILES_PER_TASK = 32
 INLINE = 24  # the most terms of a result that is written out again wherever it is used
 
 TYPES = {

@@ -60,7 +60,8 @@ def exp(x: Tensor) -> Tensor:
     x = x.clamp(-88, 89)  # the power of two is 0 at one end and inf at the other
     octaves = x * (1 / math.log(2))
     whole = octaves.round()
-    return _polynomial(octaves - whole, _EXP2) * ((whole.to(torch.int32) + 127) << 23).view(torch.float32)
+    exponent = (whole + float(2**23 + 127)).view(torch.int32)  # in the last bits, with no conversion
+    return _polynomial(octaves - whole, _EXP2) * (exponent << 23).view(torch.float32)
 
 
 def _unguarded_log(x: Tensor, terms: list[float] = _LOG) -> Tensor:

@@ -20,6 +20,7 @@ exit:
 generator:
   hidden: [128, 128]
   activation: tanh
+  exit_activation: tanh
   step_hidden: []
   branches: 0
   optimiser: adam

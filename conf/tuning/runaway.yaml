@@ -7,5 +7,6 @@ generator:
   step_hidden: [23, 15]
   exit_hidden: [15, 15]
   activation: hardswish
+  exit_activation: hardswish
   rate: 0.014
   steps: 8000
