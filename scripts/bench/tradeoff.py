@@ -37,14 +37,14 @@ def cellular_error(sampler: Sampler) -> float:
     """Survival within 0.1 points of the PDE, from both saddles."""
     table, errors = REFERENCES["cellular"], []
     for start in (0, 8):
-        paths = sampler.sample(sampler.starts(table["starts"][start], 2 * 10**6), [0.25, 1])
+        paths = sampler.sample(sampler.starts(table["starts"][start], 16 * 10**6), [0.25, 1])
         errors += list(paths.survival() - [table["survival"][time][start] for time in ("0.25", "1.0")])
     return float(np.abs(errors).max() / 0.001)
 
 
 CASES: dict[str, tuple[Callable[[Sampler], float], float, list[float]]] = {
     "runaway": (runaway_error, 30, [0.1, 0.05, 0.2 / 6, 0.025]),
-    "cellular": (cellular_error, 1, [0.01, 0.005, 0.05 / 14, 0.0025]),
+    "cellular": (cellular_error, 1, [0.01, 0.005, 0.05 / 13, 0.05 / 14, 0.0025]),
 }
 
 
