@@ -1,5 +1,5 @@
-# Every target sets up what it needs in .venv. PYTHON must be 3.11 to 3.13.
-PYTHON ?= python3
+# Every target sets up what it needs in .venv.
+PYTHON ?= python$(file < .python-version)
 CASE ?= runaway
 PRESET ?= default
 BIN := .venv/bin

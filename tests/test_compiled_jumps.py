@@ -9,11 +9,10 @@ from helpers import TINY, assert_share, example
 from scipy import stats
 
 import bounded_sde as bs
+from bounded_sde.sampling import loops
 from bounded_sde.sampling.exits import ExitNetwork
 from bounded_sde.sampling.kernels import KEYS, Kernel
 from bounded_sde.sampling.networks import Network
-
-loops = pytest.importorskip("bounded_sde.sampling.loops")
 
 PAPER_FORM = {
     "learn.chart": {"forward": {"a": "log(x1 + 4)", "b": "x2**2"}, "inverse": ["exp(a) - 4", "sqrt(abs(b))"]},
@@ -59,7 +58,7 @@ def test_each_part_of_a_jump_is_the_same_compiled(case, settings, caplog):
     assert "uncompiled" not in caplog.text
 
 
-@pytest.mark.parametrize("count", [1, loops.TILE - 1, loops.TILE + 1, loops.TILE * loops.TILES_PER_TASK + 5])
+@pytest.mark.parametrize("count", [1, loops.TILE - 1, loops.TILE + 1, 3 * loops.TASK + 5])
 def test_any_number_of_particles_is_served(count):
     x = torch.linspace(-20, 3, count)
     (result,) = Kernel(lambda noise, x: [x.exp()])(stream(), [x], compiled=True)

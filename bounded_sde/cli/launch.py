@@ -1,5 +1,6 @@
 """Handing a command line to Hydra."""
 
+import argparse
 import math
 import os
 import secrets
@@ -39,6 +40,8 @@ def launch(stage: str, arguments: list[str]) -> int:
         task(config)
 
     os.environ["HYDRA_FULL_ERROR"] = "1"  # errors reach `main`, which words them
+    # Hydra 1.3 gives argparse a help text that is not a string, which Python 3.14 checks and refuses.
+    argparse.ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
     sys.argv = ["bsde", *flags, *QUIET, *overrides]
     run = hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")(job)
     if not sweeping or {"-c", "--cfg"} & {*flags}:

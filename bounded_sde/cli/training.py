@@ -59,7 +59,7 @@ class Training:
     def physics(self) -> Tree:
         """All that the case's paths depend on."""
         spec = self.case.spec
-        explored = not np.isfinite([self.case.domain.low, self.case.domain.high]).all()
+        explored = not np.isfinite(self.case.domain.high - self.case.domain.low).all()
         physics = {key: spec[key] for key in (*PHYSICS, *["start"] * explored) if key in spec}
         if "sde" in spec:
             _ = self.case.equation  # a clear error if it cannot be imported

@@ -82,7 +82,7 @@ class Case:
         """Each varied parameter, drawn evenly from its range."""
         return {name: stream.uniform(*ends, count) for name, ends in self.vary.items()}
 
-    def changed(self, **changes: Any) -> "Case":
+    def changed(self, **changes: Any) -> Case:
         return Case({**self.spec, **changes})
 
     def portable(self) -> dict[str, Any]:

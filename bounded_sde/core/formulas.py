@@ -56,7 +56,7 @@ class Formula:
         except SyntaxError as error:
             token = self._text[max((error.offset or 0) - 1, 0) :][:20] or "the end"
             raise BsdeError(f"{self._where}, cannot read {token!r}: {error.msg}") from None
-        except (RecursionError, MemoryError, OverflowError):
+        except RecursionError, MemoryError, OverflowError:
             raise BsdeError(f"{self._where}, too deeply nested or too large a number") from None
 
     def __call__(self, values: Mapping[str, Entry]) -> Entry:

@@ -1,8 +1,6 @@
 """The device to compute on, and the memory that a job may take."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import torch
 
@@ -18,23 +16,6 @@ def pick_device(name: str | torch.device) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise BsdeError("device=cuda, but PyTorch finds no CUDA GPU here; use device=cpu")
     return torch.device("cuda") if name != "cpu" and torch.cuda.is_available() else CPU
-
-
-@contextmanager
-def threads_lent_to_halide() -> Iterator[None]:
-    """PyTorch's idle threads spin, and would take the cores from Halide's.
-
-    Halide counts its threads once, at its first loop. Untold, it takes the whole machine, even in a batch job.
-    """
-    count, told = torch.get_num_threads(), "HL_NUM_THREADS" in os.environ
-    os.environ.setdefault("HL_NUM_THREADS", str(count))
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(count)
-        if not told:
-            os.environ.pop("HL_NUM_THREADS", None)
 
 
 def keep_freed_memory() -> None:

@@ -98,7 +98,7 @@ def _mixture(spec: Mapping[str, Any], case: Case, key: str, box: StartBox) -> La
     laws = [read_law(part["start"], case, key, box) for part in parts]
 
     def draw(count: int, stream: np.random.Generator) -> np.ndarray:
-        counts = stream.multinomial(count, shares / shares.sum())
+        counts = stream.multinomial(count, shares / shares.sum()).tolist()
         states = np.concatenate([law(n, stream) for law, n in zip(laws, counts, strict=True) if n])
         return states[stream.permutation(count)]
 

@@ -16,7 +16,7 @@ def count_steps(times: ArrayLike, step: float, key: str, step_key: str = "dt_obs
     """
     try:
         values = np.atleast_1d(np.asarray(times, dtype=float))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise BsdeError(f"{key}: expected numbers, got {times!r}") from None
     if values.ndim != 1 or not values.size or not (np.isfinite(values) & (values >= 0)).all():
         raise BsdeError(f"{key}: expected one or more finite times, none negative, got {times!r}")

@@ -5,15 +5,14 @@ serves diagonal and full noise, flat and curved walls.
 """
 
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
 
 import torch
 from torch import Tensor
 
-Entry: TypeAlias = Tensor | float
-Vector: TypeAlias = Sequence[Entry]
-Matrix: TypeAlias = Sequence[Vector]
-Points: TypeAlias = Sequence[Tensor] | Tensor  # a tensor is [coordinate, particle]
+type Entry = Tensor | float
+type Vector = Sequence[Entry]
+type Matrix = Sequence[Vector]
+type Points = Sequence[Tensor] | Tensor  # a tensor is [coordinate, particle]
 
 
 def is_constant(entry: Entry, value: float) -> bool:
@@ -27,7 +26,7 @@ def times(a: Entry, b: Entry) -> Entry:
 
 
 def dot(a: Iterable[Entry], b: Iterable[Entry]) -> Entry:
-    terms = [term for term in map(times, a, b) if not is_constant(term, 0)]
+    terms = [term for term in map(times, a, b, strict=False) if not is_constant(term, 0)]
     return sum(terms[1:], terms[0]) if terms else 0.0
 
 

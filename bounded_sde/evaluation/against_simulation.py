@@ -29,7 +29,7 @@ class Probe:
     x0: np.ndarray
     params: dict[str, np.ndarray]
 
-    def head(self, count: int) -> "Probe":
+    def head(self, count: int) -> Probe:
         return Probe(self.label, self.x0[:count], {name: values[:count] for name, values in self.params.items()})
 
 

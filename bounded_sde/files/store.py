@@ -106,7 +106,7 @@ class Store:
                     with FileLock(self._lock(match["name"]), timeout=0):
                         sizes.append(path.stat().st_size)
                         path.unlink()
-                except (Timeout, FileNotFoundError):
+                except Timeout, FileNotFoundError:
                     continue
         return len(sizes), sum(sizes)
 

@@ -34,7 +34,7 @@ class Examples:
     conditions: Tensor  # what the generator is told beside the state and context
     target: Tensor
 
-    def take(self, columns: np.ndarray) -> "Examples":
+    def take(self, columns: np.ndarray) -> Examples:
         index = torch.from_numpy(columns).to(self.state.device)
         return Examples(*(take(rows, index) for rows in vars(self).values()))
 

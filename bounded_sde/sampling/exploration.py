@@ -20,7 +20,7 @@ def explore(simulator: Sampler) -> np.ndarray:
     """
     case, domain = simulator.case, simulator.case.domain
     stream = numpy_stream(0, "exploration")
-    bounded = np.isfinite([domain.low, domain.high])
+    bounded = np.isfinite(np.array([domain.low, domain.high]))
     anchor = np.where(bounded[0], domain.low, np.where(bounded[1], domain.high, 0.0))
     spec = case.spec.get("start")
     ranges = case.draw_params(PATHS, stream)

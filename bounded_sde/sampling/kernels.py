@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -41,27 +40,30 @@ class Kernel:
 
     def _compile(self, rows: Sequence[Tensor]) -> None:
         self._tried = True
+        from bounded_sde.sampling import loops  # small jobs need not wait for LLVM to load
+
         inputs = [*(torch.zeros(2, dtype=torch.int32) for _ in range(1 + KEYS)), *(row[:1].repeat(2) for row in rows)]
         try:
-            from bounded_sde.sampling import loops
-
             program, constants = trace(self.keyed, inputs)
-            self._loop, self._tile = loops.compile_loop(program, KEYS), loops.TILE
-        except (ImportError, NotImplementedError) as error:  # no Halide for this machine, or an unusual chart
+            self._loop, self._tile, self._task = loops.compile_loop(program, KEYS), loops.TILE, loops.TASK
+        except NotImplementedError as error:  # an unusual chart
             log.warning("running the surrogate uncompiled, which is slower: %s", error)
             return
-        with np.errstate(over="ignore"):
-            self._constants = constants.astype(np.float32), constants
+        self._constants = [torch.from_numpy(constants).to(dtype) for dtype in (torch.float32, torch.float64)]
+        self._row_types = [row.dtype for row in rows]
         self._dtypes = [program.operations[output.step].dtype for output in program.outputs]
 
     def _run(self, keys: list[int], rows: Sequence[Tensor]) -> list[Tensor]:
         assert self._loop is not None
-        count, arrays = len(rows[0]), [row.numpy() for row in rows]
-        if count < self._tile:
-            arrays = [np.resize(array, self._tile) for array in arrays]
-        length = len(arrays[0])
+        count = len(rows[0])
+        length = max(count, self._tile)
+        # The loop takes bare addresses, so this is what holds each row to its type, length and layout.
+        rows = [row.to(dtype).view(count).contiguous() for row, dtype in zip(rows, self._row_types, strict=True)]
+        if count < length:
+            rows = [torch.cat([row, row.new_zeros(length - count)]) for row in rows]
         stack = [torch.empty(self._stacked, length, dtype=self._dtypes[0])] if self._stacked else []
         others = [torch.empty(length, dtype=dtype) for dtype in self._dtypes[self._stacked :]]
-        targets = [*(stack[0].numpy() if stack else []), *(row.numpy() for row in others)]
-        self._loop(*self._constants, *keys, *arrays, *targets)
+        arrays = [*rows, *(stack[0] if stack else []), *others]
+        words = [0, length, *map(Tensor.data_ptr, self._constants), *keys, *map(Tensor.data_ptr, arrays)]
+        self._loop(words, alone=count <= self._task)
         return [output[..., :count] for output in (*stack, *others)]

@@ -36,7 +36,7 @@ class Regions:
         return len(self.axis) + 1
 
     @classmethod
-    def of(cls, points: np.ndarray, depth: int) -> "Regions":
+    def of(cls, points: np.ndarray, depth: int) -> Regions:
         """Split `points`, [axis, point], across each axis in turn."""
         parts, axes, cuts = [points], [], []
         for node in range(2**depth - 1):

@@ -1,210 +1,217 @@
-"""A traced program as one loop over tiles of particles, compiled by Halide.
+"""A traced program as one loop over tiles of particles, compiled by LLVM.
 
 PyTorch's compiler stops at each matrix product, and a small network then spends its time passing through memory.
 Here a tile stays in the cache from the features, through every layer, to the new state.
 """
 
 import math
-import operator
-from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any
 
-import halide as hl
 import torch
+from llvmlite import ir
 
-from bounded_sde.sampling.tracing import Constant, Operation, Program, Result
+from bounded_sde.sampling.instructions import (
+    COMPARISONS,
+    INT,
+    LONG,
+    TILE,
+    TYPES,
+    Instructions,
+    filled,
+    in_memory,
+    tile_of,
+)
+from bounded_sde.sampling.machine import Routine
+from bounded_sde.sampling.tracing import Constant, Program, Result
 
-TARGET = hl.get_jit_target_from_environment()
-LANES = TARGET.natural_vector_size(hl.Float(32))
-# A layer keeps GROUP units of a whole tile in registers, of which AVX-512 has 32 and AVX2 16.
-GROUP, TILE = 4, LANES * (4 if LANES > 8 else 3)
-TILES_PER_TASK = 32
-INLINE = 24  # the most terms of a result that is written out again wherever it is used
-
-TYPES = {
-    torch.bool: hl.Bool(),
-    torch.int32: hl.Int(32),
-    torch.int64: hl.Int(64),
-    torch.float32: hl.Float(32),
-    torch.float64: hl.Float(64),
-}
-
-
-def _wrapping(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """Halide assumes that signed integers never overflow, and random bits do."""
-    unsigned = hl.UInt(32)
-    return lambda a, b: (
-        hl.cast(a.type(), function(hl.cast(unsigned, a), hl.cast(unsigned, b)))
-        if a.type() == hl.Int(32)
-        else function(a, b)
-    )
-
-
-def _clamp(x: Any, low: Any = None, high: Any = None) -> Any:
-    x = x if low is None else hl.max(x, low)
-    return x if high is None else hl.min(x, high)
-
-
-COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
-POINTWISE: dict[str, Callable[..., Any]] = {
-    **{name: getattr(hl, name) for name in ("abs", "sqrt", "floor", "ceil", "round", "pow", "exp", "log", "atan2")},
-    **{name: getattr(hl, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh")},
-    **{name: _wrapping(getattr(operator, name)) for name in ("add", "sub", "mul", "lshift")},
-    "rshift": operator.rshift,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "neg": operator.neg,
-    "div": operator.truediv,
-    "rsub": lambda a, b: b - a,
-    "reciprocal": lambda x: 1 / x,
-    "minimum": hl.min,
-    "maximum": hl.max,
-    "clamp": _clamp,
-    "lerp": lambda a, b, share: a + share * (b - a),
-    "sign": lambda x: hl.select(x > 0, 1, hl.select(x < 0, -1, 0)),
-    "zeros_like": lambda x: 0,
-    "ones_like": lambda x: 1,
-    "full_like": lambda x, value: value,
-    "hardswish": lambda x: x * hl.clamp(x * hl.f32(1 / 6) + hl.f32(0.5), 0, 1),
-    "leaky_relu": lambda x: hl.max(x, x * hl.f32(0.01)),
-}
+GROUP = 6  # units of a layer that are summed at once: with two registers each, nearly all 16 of AVX2
+TASK = 32 * TILE  # the particles that a thread takes at a time
+POINTER = ir.PointerType()
 
 
 @lru_cache(maxsize=64)
-def compile_loop(program: Program, scalars: int) -> Callable[..., None]:
-    """A function of the constants in float32 and in float64, the inputs, and arrays for the outputs.
+def compile_loop(program: Program, scalars: int) -> Routine:
+    """Its words are 0, the number of particles, the constants in float32 and in float64, the inputs, and the outputs.
 
-    The first input is the particle's position in the loop, and is not passed. The next `scalars` are numbers.
-    The arrays must hold at least TILE particles.
+    The first input is the particle's position in the loop, and is not passed. The next `scalars` are int32 numbers.
+    Arrays are passed by address. Each must be contiguous, and hold TILE particles or more.
     """
-    return _Loop(program, scalars).compiled()
-
-
-def _results_in(arguments: tuple[Any, ...]) -> Iterator[Result]:
-    for argument in arguments:
-        if isinstance(argument, Result):
-            yield argument
-        elif type(argument) is tuple:
-            yield from _results_in(argument)
+    return Routine(_Loop(program, scalars).function)
 
 
 class _Loop:
+    """Results [particle] are worked out in order. Those [row, particle] wait until a loop over rows needs them."""
+
     def __init__(self, program: Program, scalars: int):
-        self._program, self._scalars = program, scalars
-        self._particle, self._row, self._tile, self._group = (hl.Var(n) for n in ("particle", "row", "tile", "group"))
-        self._output = hl.Func("output")
-        self._constants = {dtype: hl.ImageParam(TYPES[dtype], 1) for dtype in (torch.float32, torch.float64)}
-        for constants in self._constants.values():
-            constants.dim(0).set_min(0)
-        self._inputs: list[Any] = []
-        self._values: list[Any] = []  # in terms of the particle and, given a height, the row
-        self._stored: dict[int, Any] = {}
-        self._products: dict[int, list[Any]] = {}  # the matrix products that a value is computed together with
+        self._operations, self._scalars = program.operations, scalars
+        if unknown := {operation.dtype for operation in program.operations} - TYPES.keys():
+            raise NotImplementedError(f"no translation of {unknown.pop()}")
+        self.function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [POINTER]), "loop")
+        self._code = Instructions(self.function.append_basic_block())
+        self._constants = {torch.float32: self._word(2, POINTER), torch.float64: self._word(3, POINTER)}
+        self._values: dict[int, ir.Value] = {}
+        self._buffers: dict[int, ir.Value] = {}
+        self._each_tile(partial(self._tile, program.outputs))
 
-    def compiled(self) -> Callable[..., None]:
-        operations, outputs = self._program
-        uses = Counter(result.step for step in operations for result in _results_in(step.arguments))
-        terms: list[int] = []
-        for step, operation in enumerate(operations):
-            parents = [result.step for result in _results_in(operation.arguments)]
-            self._products[step] = []
-            self._values.append(hl.cast(TYPES[operation.dtype], self._translate(step, operation)))
-            inlined = [parent for parent in parents if parent not in self._stored]
-            self._products[step] += {id(f): f for parent in inlined for f in self._products[parent]}.values()
-            terms.append(1 + sum(terms[parent] for parent in inlined))
-            if not operation.height and uses[step] > 1 and terms[step] > INLINE:
-                self._store(Result(step))
-        particle, lane, task = self._particle, hl.Var("lane"), hl.Var("task")
-        self._output[particle] = hl.Tuple([self._values[output.step] for output in outputs])
-        self._output.split(particle, self._tile, lane, TILE, hl.TailStrategy.ShiftInwards).vectorize(lane, LANES)
-        self._output.split(self._tile, task, self._tile, TILES_PER_TASK, hl.TailStrategy.GuardWithIf).parallel(task)
-        self._output.never_partition_all()  # which would compile everything twice
-        return self._output.compile_to_callable([*self._constants.values(), *self._inputs], TARGET)
+    def _word(self, place: int, kind: ir.Type) -> ir.Value:
+        return self._code.load(self._code.item(self.function.args[0], LONG, place), typ=kind)
 
-    def _translate(self, step: int, operation: Operation) -> Any:
-        name, arguments, dtype, _ = operation
-        particle, row = self._particle, self._row
+    def _each_tile(self, body: Callable[[], None]) -> None:
+        """Threads take tasks in turn, counting in the first word. The last tile steps back to fit."""
+        code, count = self._code, self._word(1, LONG)
+        last = code.sub(count, LONG(TILE))
+        ask, work, done = (code.append_basic_block() for _ in range(3))
+        code.branch(ask)
+        code.position_at_end(ask)
+        task = code.atomic_rmw("add", self.function.args[0], LONG(TASK), "monotonic")
+        code.cbranch(code.icmp_signed("<", task, count), work, done)
+        code.position_at_end(work)
+        with code.counting(range(0, TASK, TILE)) as offset:
+            first = code.add(task, offset)
+            with code.if_then(code.icmp_signed("<", first, count), likely=True):
+                self._first = code.select(code.icmp_signed("<", first, last), first, last)
+                body()
+        code.branch(ask)
+        code.position_at_end(done)
+        code.ret_void()
+
+    def _tile(self, outputs: tuple[Result, ...]) -> None:
+        for step, (name, arguments, dtype, height) in enumerate(self._operations):
+            if name == "input":
+                self._values[step], inputs = self._input(step, TYPES[dtype]), step
+            elif name == "stack":
+                for row, part in enumerate(arguments[0]):
+                    self._code.write(self._slot(step, row), self._operand(part, dtype, None, {}))
+            elif name == "mm":
+                self._multiply(step, *arguments)
+            elif name == "select":  # read where it is used, which spares a register
+                self._store(arguments[0])
+            elif not height:
+                self._values[step] = self._translate(step, None, {})
+        for place, output in enumerate(outputs, 4 + inputs):
+            value = self._value(output, None, {})
+            self._code.write(self._in_array(place, value.type.element), value)
+
+    def _in_array(self, place: int, kind: ir.Type) -> ir.Value:
+        return self._code.item(self._word(place, POINTER), in_memory(kind), self._first)
+
+    def _input(self, step: int, kind: ir.Type) -> ir.Value:
+        code = self._code
+        if step == 0:
+            return code.add(code.spread(code.trunc(self._first, INT)), tile_of(INT)(list(range(TILE))))
+        if step <= self._scalars:
+            return code.spread(code.trunc(self._word(3 + step, LONG), INT))
+        return code.read(self._in_array(3 + step, kind), kind)
+
+    def _slot(self, step: int, row: ir.Value | int) -> ir.Value:
+        """Where one row of a result is kept for this tile."""
+        code, operation = self._code, self._operations[step]
+        tile = tile_of(in_memory(TYPES[operation.dtype]))
+        if step not in self._buffers:
+            with code.goto_entry_block():
+                buffer = code.alloca(tile, operation.height)
+                buffer.align = 64
+                self._buffers[step] = code.bitcast(buffer, POINTER)
+        return code.item(self._buffers[step], tile, row)
+
+    def _store(self, result: Result) -> None:
+        if result.step not in self._buffers:
+            with self._code.counting(range(self._operations[result.step].height)) as row:
+                value = self._value(result, row, {})
+                self._code.write(self._slot(result.step, row), value)
+
+    def _multiply(self, step: int, weights: Any, rows: Any) -> None:
+        if not (isinstance(weights, Constant) and isinstance(rows, Result)):
+            raise NotImplementedError("a product whose weights differ between particles")
+        self._store(rows)
+        code, dtype, (height, width) = self._code, self._operations[step].dtype, weights.shape
+        size, larger = divmod(height, math.ceil(height / GROUP))  # even groups, since a small one would wait on itself
+        border = larger * (size + 1)
+        for groups in filter(None, (range(0, border, size + 1), range(border, height, size))):
+            with code.counting(groups) as first:
+                sums = [filled(TYPES[dtype], 0)] * groups.step
+                start = code.mul(first, LONG(width))
+                with code.counting(range(width), sums) as inner:
+                    x, column = self._value(rows, inner, {}), code.add(start, inner)
+                    for unit, total in enumerate(sums):
+                        weight = self._constant(dtype, weights.offset + unit * width, column)
+                        sums[unit] = code.multiply_add(code.spread(weight), x, total)
+                for unit, total in enumerate(sums):
+                    code.write(self._slot(step, code.add(first, LONG(unit))), total)
+
+    def _constant(self, dtype: torch.dtype, offset: int, index: ir.Value | int = 0) -> ir.Value:
+        if dtype not in self._constants:
+            raise NotImplementedError(f"a constant of type {dtype}")
+        code, kind = self._code, TYPES[dtype]
+        return code.load(code.item(code.item(self._constants[dtype], kind, index), kind, offset), typ=kind)
+
+    def _value(self, result: Result, row: ir.Value | int | None, known: dict[int, ir.Value]) -> ir.Value:
+        """`known` holds what has been worked out for this row."""
+        step, (name, arguments, dtype, height) = result.step, self._operations[result.step]
+        if name == "select":
+            rows, axis, index = arguments
+            if axis:
+                raise NotImplementedError("a choice among particles")
+            return self._value(rows, index % self._operations[rows.step].height, {})
+        if not height:
+            return self._values[step]
+        if step in self._buffers:
+            return self._code.read(self._slot(step, row if height > 1 else 0), TYPES[dtype])
+        if step not in known:
+            known[step] = self._translate(step, row, known)
+        return known[step]
+
+    def _operand(self, argument: Any, dtype: torch.dtype, row: ir.Value | None, known: dict[int, ir.Value]) -> ir.Value:
+        match argument:
+            case Result():
+                return self._code.convert(self._value(argument, row, known), TYPES[dtype])
+            case Constant(offset, shape) if shape[-1:] in ((), (1,)):
+                return self._code.spread(self._constant(dtype, offset, row if math.prod(shape) > 1 else 0))
+            case int():
+                return filled(TYPES[dtype], argument)
+            case None:
+                return None
+        raise NotImplementedError("a constant that differs between particles")
+
+    def _translate(self, step: int, row: ir.Value | None, known: dict[int, ir.Value]) -> ir.Value:
+        name, arguments, dtype, _ = self._operations[step]
+        code, kind, operand = self._code, TYPES[dtype], partial(self._operand, row=row, known=known)
         match name, arguments:
-            case "input", _ if step == 0:
-                return particle
-            case "input", _:
-                scalar = step <= self._scalars
-                self._inputs.append(hl.Param(TYPES[dtype]) if scalar else hl.ImageParam(TYPES[dtype], 1))
-                return self._inputs[-1] if scalar else self._inputs[-1][particle]
-            case "stack", (rows,):
-                return hl.mux(row, [self._operand(part, dtype) for part in rows])
-            case "select", (Result() as rows, 0, index):
-                return self._store(rows)[particle, index % self._program.operations[rows.step].height]
-            case "mm", (Constant(offset, (_, width)), rows):
-                product, inner = hl.Func(), hl.RDom([(0, width)]).x
-                weight = self._constants[dtype][offset + row * width + inner]
-                product[particle, row] += weight * self._store(rows)[particle, inner]
-                product.update().reorder(particle, row, inner)
-                self._products[step].append(product)
-                return product[particle, row]
             case "amin", (Result() as rows, (0,)):
-                inner = hl.RDom([(0, self._program.operations[rows.step].height)]).x
-                least = hl.Func()
-                least[particle] = TYPES[dtype].max()
-                least[particle] = hl.min(least[particle], self._store(rows)[particle, inner])
-                least.compute_at(self._output, self._tile).vectorize(particle, LANES).update().vectorize(
-                    particle, LANES
-                )
-                return least[particle]
+                least = [self._value(rows, LONG(0), {})]
+                with code.counting(range(self._operations[rows.step].height), least) as inner:
+                    least[0] = code.apply("minimum", [self._value(rows, inner, {}), least[0]])
+                return least[0]
             case "gather", (Constant(offset, (_, length)), 1, index):
-                return self._look_up(offset + row * length, length, index, dtype)
+                return self._look_up(dtype, offset, code.mul(row, LONG(length)), length, operand(index, torch.int32))
             case "index", (Constant(offset, (length,)), (index,)):
-                return self._look_up(offset, length, index, dtype)
-            case "to" | "to_copy", (source, *_) if dtype == torch.int32:
-                # Halide 21 would merge this cast with a later one to unsigned, and negative floats would become 0.
-                return hl.max(self._operand(source, dtype), 1 - 2**31)
-            case "to" | "to_copy" | "alias" | "detach" | "clone" | "expand" | "nan_to_num", (source, *_):
-                return self._values[source.step]
+                return self._look_up(dtype, offset, LONG(0), length, operand(index, torch.int32))
+            case "to" | "to_copy" | "alias" | "detach" | "clone" | "expand", (source, *_):
+                return operand(source, dtype)
             case "reinterpret", (source, _):
-                return hl.reinterpret(TYPES[dtype], self._values[source.step])
+                return code.bitcast(self._value(source, row, known), tile_of(kind))
+            case "zeros_like" | "ones_like", _:
+                return filled(kind, name == "ones_like")
+            case "full_like", (_, value):
+                return operand(value, dtype)
             case "where", (condition, *choices):
-                return hl.select(self._values[condition.step], *(self._operand(part, dtype) for part in choices))
+                return code.select(operand(condition, torch.bool), *(operand(part, dtype) for part in choices))
             case "masked_fill", (source, mask, value):
-                return hl.select(self._values[mask.step], self._operand(value, dtype), self._values[source.step])
-            case _ if name in COMPARISONS:
-                kind = self._program.operations[arguments[0].step].dtype
-                return COMPARISONS[name](*(self._operand(part, kind) for part in arguments))
-            case _ if name in POINTWISE:
-                return POINTWISE[name](*(self._operand(part, dtype) for part in arguments))
-        raise NotImplementedError(f"no translation of {name}")
+                return code.select(operand(mask, torch.bool), operand(value, dtype), operand(source, dtype))
+            case "pow", (source, 2):
+                return code.apply("mul", [operand(source, dtype)] * 2)
+            case _, (Result(first), _) if name in COMPARISONS:
+                dtype = self._operations[first].dtype
+            case _ if not all(isinstance(part, Result | Constant | int | None) for part in arguments):
+                raise NotImplementedError(f"no translation of {name}")
+        return code.convert(code.apply(name, [operand(part, dtype) for part in arguments]), kind)
 
-    def _look_up(self, first: Any, length: int, index: Result, dtype: torch.dtype) -> Any:
-        return self._constants[dtype][first + hl.clamp(self._operand(index, torch.int32), 0, length - 1)]
-
-    def _operand(self, argument: Any, dtype: torch.dtype) -> Any:
-        if isinstance(argument, Constant):
-            if argument.shape[-1:] not in ((), (1,)):
-                raise NotImplementedError("a constant that differs between particles")
-            return self._constants[dtype][argument.offset + (self._row if math.prod(argument.shape) > 1 else 0)]
-        if argument is None:
-            return None
-        return hl.cast(TYPES[dtype], self._values[argument.step] if isinstance(argument, Result) else argument)
-
-    def _store(self, result: Result) -> Any:
-        """A function that holds `result` for one tile at a time."""
-        if (step := result.step) in self._stored:
-            return self._stored[step]
-        particle, row, operation = self._particle, self._row, self._program.operations[step]
-        place = (particle, row) if operation.height else (particle,)
-        stored = self._stored[step] = hl.Func()
-        stored[place] = self._values[step]
-        self._values[step] = stored[place]
-        if operation.height:
-            stored.bound(row, 0, operation.height)
-        if operation.name == "stack":
-            stored.reorder(row, particle).unroll(row)
-        stored.compute_at(self._output, self._tile).vectorize(particle, LANES)
-        if self._products[step]:
-            stored.split(row, self._group, row, min(GROUP, operation.height)).unroll(row).unroll(particle)
-            for product in self._products[step]:
-                for stage in (product.compute_at(stored, self._group), product.update()):
-                    stage.vectorize(particle, LANES).unroll(particle).unroll(row)
-        return stored
+    def _look_up(self, dtype: torch.dtype, offset: int, start: ir.Value, length: int, index: ir.Value) -> ir.Value:
+        code, found = self._code, filled(TYPES[dtype], 0)
+        index = code.apply("clamp", [index, filled(INT, 0), filled(INT, length - 1)])
+        for lane in map(INT, range(TILE)):
+            place = code.add(start, code.zext(code.extract_element(index, lane), LONG))
+            found = code.insert_element(found, self._constant(dtype, offset, place), lane)
+        return found

@@ -5,7 +5,6 @@ travels with the particle, a path does not depend on its neighbours, nor on when
 """
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -101,4 +100,4 @@ class StreamNoise:
         return list(torch.randn(count, self._particles, generator=self._stream, device=self._stream.device))
 
 
-Draws: TypeAlias = Noise | StreamNoise
+type Draws = Noise | StreamNoise

@@ -55,10 +55,10 @@ class Cloud:
     def __len__(self) -> int:
         return len(self.index)
 
-    def take(self, particles: Tensor) -> "Cloud":
+    def take(self, particles: Tensor) -> Cloud:
         return Cloud(self.index.index_select(0, particles), take(self.state, particles), take(self.context, particles))
 
-    def joined(self, other: "Cloud") -> "Cloud":
+    def joined(self, other: Cloud) -> Cloud:
         pairs = (self.index, other.index), (self.state, other.state), (self.context, other.context)
         return Cloud(*(torch.cat(pair, dim=-1) for pair in pairs))
 
@@ -263,7 +263,7 @@ def _as_array(values: Any, key: str) -> np.ndarray:
     try:
         array = np.asarray(values.detach().cpu() if isinstance(values, Tensor) else values)
         return array if array.dtype == np.float32 else array.astype(float, copy=False)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise BsdeError(f"{key}: expected an array of numbers") from None
 
 

@@ -79,7 +79,7 @@ class Simulator(Sampler):
     def gains_by_compiling(self, job: Job) -> bool:
         return job.paths * job.steps[-1] * self.case.substeps >= (2e7 if job.paths >= 100_000 else 3e8)
 
-    def as_for(self, job: Job) -> "Simulator":
+    def as_for(self, job: Job) -> Simulator:
         """A simulator that compiles if `job` would, for work that comes in many small calls."""
         return Simulator(self.case, self.device, self.compiles(job))
 

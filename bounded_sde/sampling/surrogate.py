@@ -1,7 +1,6 @@
 """The trained model: Algorithm 1 of the paper, over jumps of several lengths."""
 
 from collections.abc import Collection
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -14,8 +13,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from bounded_sde.core.case import Case
-from bounded_sde.core.hardware import pick_device, threads_lent_to_halide
-from bounded_sde.core.paths import Paths
+from bounded_sde.core.hardware import pick_device
 from bounded_sde.core.timegrid import count_steps
 from bounded_sde.errors import BsdeError, ExtrapolationError
 from bounded_sde.sampling.encoding import Encoding
@@ -76,7 +74,7 @@ class Surrogate(Sampler):
     def _axes(self) -> tuple[str, ...]:
         return self.case.names + self.context_names
 
-    def with_lags(self, lags: Collection[int]) -> "Surrogate":
+    def with_lags(self, lags: Collection[int]) -> Surrogate:
         """The same model, using only single steps and `lags`."""
         records = {str(lag): record for lag, record in self.lag_records.items() if lag == 1 or lag in lags}
         return Surrogate({**self.tree, "lags": records}, self.device, self.compile)
@@ -102,10 +100,6 @@ class Surrogate(Sampler):
     def gains_by_compiling(self, job: Job) -> bool:
         """A large call is seldom the only one."""
         return job.paths >= 100_000 or self.repays_compiling(job)
-
-    def run_block(self, x0: np.ndarray, context: np.ndarray, job: Job, number: int, into: Paths) -> None:
-        with threads_lent_to_halide() if self.compiles(job) else nullcontext():
-            super().run_block(x0, context, job, number, into)
 
     def begin(self, cloud: Cloud, block: Block) -> Cloud:
         if block.job.extrapolate:
