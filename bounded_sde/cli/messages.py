@@ -29,6 +29,8 @@ def one_line(error: BaseException) -> str | None:
         return f"{text}: {' '.join(str(error.__cause__).split())}"
     if isinstance(error, BsdeError | HydraException | OmegaConfBaseException | yaml.YAMLError | UnicodeError):
         return text
+    if isinstance(error, SystemError) and error.__context__:  # h5py, closing a file after a write has failed
+        return one_line(error.__context__)
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}" if error.filename and error.strerror else text
     if isinstance(error, MemoryError) or "out of memory" in text or "can't allocate memory" in text:

@@ -18,7 +18,6 @@ OPTIONS = {
     "cpp.dynamic_threads": True,
     "cpp.enable_floating_point_contract_flag": "fast",
     "compile_threads": 1,  # one kernel: a pool of workers would only cost memory
-    "size_asserts": False,
     "max_fusion_size": 1024,
 }
 
@@ -37,7 +36,7 @@ def fuse(step: Kernel, example: Sequence[Tensor]) -> Kernel:
             trace = make_fx(lambda *rows: step(*rows), REPLACEMENTS, "symbolic", _allow_non_fake_inputs=True)
             graph = trace(*example)
             symbols = [node.meta["val"] for node in graph.graph.find_nodes(op="placeholder")]
-            # Autograd's cache ignores the values of an equation's tensors, and prints a traceback in PyTorch 2.11.
+            # Autograd's cache ignores the values of an equation's tensors.
             with (
                 _guards.tracing(_guards.TracingContext(symbols[0].fake_mode)),
                 config.patch(enable_autograd_cache=False),
@@ -54,7 +53,7 @@ def _gcc_flags() -> dict[str, str]:
     """What GCC needs to be told on x86. `march` is the only setting that reaches its command line."""
     from torch._inductor import config, cpp_builder
 
-    if platform.machine() != "x86_64" or getattr(config.cpp, "march", "") is not None or not cpp_builder.is_gcc():
+    if platform.machine() != "x86_64" or config.cpp.march is not None or not cpp_builder.is_gcc():
         return {}
     # It keeps the source's order unless asked, so a step's long chains would run one after another.
     # Its generic model of a processor interleaves them better than that of AMD's does.

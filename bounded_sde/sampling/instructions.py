@@ -129,9 +129,8 @@ class Instructions(ir.IRBuilder):
 
     def _intrinsic(self, name: str, result: ir.Type, operands: Sequence[ir.Value]) -> ir.Value:
         types = [operand.type for operand in operands]
-        full = ".".join(
-            ["llvm", name, *(f"v{TILE}{t.element.intrinsic_name}" for t in dict.fromkeys([result, *types]))]
-        )
+        suffixes = (f"v{TILE}{tile.element.intrinsic_name}" for tile in dict.fromkeys([result, *types]))
+        full = ".".join(["llvm", name, *suffixes])
         function = self.module.globals.get(full) or ir.Function(self.module, ir.FunctionType(result, types), full)
         return self.call(function, operands)
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -16,7 +15,6 @@ from bounded_sde.files.tracks.table import Table
 STRETCH = 1 << 10  # rows, before rounding to whole tracks
 PIECE = 1 << 18
 SAMPLE = 1 << 16
-Result = TypeVar("Result")
 
 
 class Pieces:
@@ -32,7 +30,7 @@ class Pieces:
         stretches = list(pairwise(self._cuts))[:: max(len(self._table) // SAMPLE, 1)]
         return self._take(np.concatenate([np.arange(*ends) for ends in stretches]))
 
-    def map(self, work: Callable[[Table], Result]) -> Iterator[Result]:
+    def map[Result](self, work: Callable[[Table], Result]) -> Iterator[Result]:
         wanted = [*range(0, len(self._table), PIECE), len(self._table)]
         cuts = np.unique(self._cuts[np.searchsorted(self._cuts, wanted)])
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
