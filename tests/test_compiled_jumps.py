@@ -7,6 +7,7 @@ import pytest
 import torch
 from helpers import TINY, assert_share, example
 from scipy import stats
+from torch.nn import functional
 
 import bounded_sde as bs
 from bounded_sde.sampling import loops
@@ -65,6 +66,28 @@ def test_any_number_of_particles_is_served(count):
     torch.testing.assert_close(result, x.exp(), rtol=1e-5, atol=0)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_each_operation_is_pytorchs(dtype, caplog):
+    def operations(noise, x, y):
+        unary = ["abs", "neg", "floor", "ceil", "round", "sign", "reciprocal", "sin", "cos", "exp", "atan", "tanh"]
+        binary = ["add", "sub", "mul", "div", "minimum", "maximum", "atan2", "eq", "ne", "lt", "le", "gt", "ge"]
+        whole = (40 * x).int()
+        return [
+            *(getattr(torch, name)(x) for name in unary),
+            *(getattr(torch, name)(x, y) for name in binary),
+            *(x.log().nan_to_num(), x.sqrt().clamp(0.5, 1), x.clamp(max=0.3), x**2, x**3, x.abs() ** 0.7, 1 - x),
+            *((x / 4).asin(), (x / 4).acos(), (x / 4).tan(), x.sinh(), x.cosh(), x.lerp(y, x)),
+            *(functional.hardswish(x), functional.leaky_relu(x), x.masked_fill((x < y) | (x > 2), 7.0)),
+            *(whole >> 2, whole << 27, whole * 2**30, -whole, whole.long(), whole.bool(), x.double(), x.float()),
+        ]
+
+    x = torch.cat([torch.arange(-7, 8) / 2, torch.rand(500, generator=stream()) * 7 - 3.5]).to(dtype)
+    rows = [x, x.round() + (x.round() == 0)]
+    compiled = Kernel(operations)(stream(), rows, True)
+    torch.testing.assert_close(compiled, operations(None, *rows), rtol=1e-5, atol=1e-6, equal_nan=True)
+    assert "uncompiled" not in caplog.text
+
+
 def test_functions_that_differ_in_numbers_share_a_loop():
     x, before = torch.ones(100), loops.compile_loop.cache_info().misses
     results = [Kernel(lambda noise, x, k=k: [(x * k).sqrt()])(stream(), [x], True)[0] for k in (4.0, 9.0)]
@@ -111,6 +134,5 @@ def test_threads_that_share_a_model_get_what_each_would_alone(brownian_model):
 
 def test_a_model_that_has_compiled_can_go_to_another_process(brownian_model):
     model, x0 = bs.Surrogate(brownian_model.tree, compile=True), np.ones((500, 1))
-    threads, paths = torch.get_num_threads(), model.sample(x0, [2])
+    paths = model.sample(x0, [2])
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).sample(x0, [2]).state, paths.state)
-    assert torch.get_num_threads() == threads

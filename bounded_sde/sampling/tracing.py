@@ -19,6 +19,7 @@ EXPANSIONS: dict[str, Callable[[Tensor], Tensor]] = {  # in float32
     "exp": polynomials.exp,
     "log": polynomials.log,
     "erf": polynomials.erf,
+    "tanh": lambda x: torch.where(x.abs() < 0.04, x - x * x * x / 3, 2 / (1 + polynomials.exp(-2 * x)) - 1),
     "silu": lambda x: x / (1 + polynomials.exp(-x)),
 }
 
