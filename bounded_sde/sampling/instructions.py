@@ -8,7 +8,7 @@ from llvmlite import ir
 
 from bounded_sde.sampling.machine import LANES
 
-TILE = 2 * LANES
+TILE = 4 * LANES  # several registers, so that a long chain of operations has others to overlap with
 BIT, BYTE, INT, LONG = map(ir.IntType, (1, 8, 32, 64))
 TYPES = {
     torch.bool: BIT,

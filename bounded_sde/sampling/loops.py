@@ -23,10 +23,11 @@ from bounded_sde.sampling.instructions import (
     in_memory,
     tile_of,
 )
-from bounded_sde.sampling.machine import Routine
+from bounded_sde.sampling.machine import LANES, Routine
 from bounded_sde.sampling.tracing import Constant, Program, Result
 
-GROUP = 6  # units of a layer that are summed at once: with two registers each, nearly all 16 of AVX2
+# A layer keeps the sums of GROUP units in registers, of which AVX-512 has 32 and AVX2 16.
+GROUP = 4 if LANES > 8 else 2
 TASK = 32 * TILE  # the particles that a thread takes at a time
 POINTER = ir.PointerType()
 

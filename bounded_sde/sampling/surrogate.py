@@ -27,7 +27,7 @@ from bounded_sde.sampling.rollout import Block, Cloud, Job, Sampler, compile_set
 MARGIN = 0.1  # how far past its trained range a model still goes, as a share of that range
 LAG_MARGIN = 0.01  # the same for a long jump, which can leave the job to shorter ones
 STRAY_SHARE = 1e-3  # a heavy tail always has a few paths beyond any range
-COMPILE_COST, JUMP_COST = 1e7, 5000  # of compiling, and of beginning an uncompiled jump, in jumps of one particle
+COMPILE_COST, JUMP_COST = 3e6, 5000  # of compiling, and of beginning an uncompiled jump, in jumps of one particle
 
 
 class Surrogate(Sampler):

@@ -1,6 +1,6 @@
 """Recording what a function does to each particle, with its numbers kept apart from its form.
 
-Functions that differ only in their weights and widths leave the same program, so they share one compiled loop.
+Functions that differ only in their numbers leave the same program, so they share one compiled loop.
 """
 
 from collections.abc import Callable, Sequence
