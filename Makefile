@@ -10,7 +10,7 @@ run: .venv/with-tracks
 	$(BIN)/bsde run case=$(CASE) preset=$(PRESET) $(ARGS)
 
 test: .venv/with-dev
-	$(BIN)/pytest -q $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: .venv/with-dev
 	$(BIN)/ruff check .

@@ -125,6 +125,15 @@ def test_outcomes_have_the_networks_chances(compiled):
     assert_share(counts / len(one), exits.shares(one[None, :1], 2)[1][..., 0].numpy(), len(one))
 
 
+def test_the_number_of_threads_does_not_change_a_loops_result():
+    kernel, x = Kernel(lambda noise, x: [x + noise.uniform()]), torch.arange(50.0 * loops.TASK + 3)
+    before, results = torch.get_num_threads(), []
+    for threads in (1, 3, before):
+        torch.set_num_threads(threads)
+        results += kernel(stream(), [x], True)
+    assert all(row.equal(results[0]) for row in results) and (results[0] - x - 0.5).abs().max() <= 0.5
+
+
 def test_threads_that_share_a_model_get_what_each_would_alone(brownian_model):
     model, x0 = bs.Surrogate(brownian_model.tree, compile=True), np.ones((500, 1))
     with ThreadPoolExecutor(3) as pool:
