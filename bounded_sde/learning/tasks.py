@@ -20,7 +20,7 @@ from bounded_sde.sampling.rollout import take
 from bounded_sde.sampling.simulator import Simulator
 
 BLUR = 0.15  # of an exit state across its wall, as a share of the way travelled
-WORK = 2e10  # coordinate steps, for each lag's fresh jumps
+WORK, UNCOMPILED_WORK = 2e10, 2e7  # coordinate steps, for each lag's fresh jumps
 FRESH_BYTES = 2e8
 REUSE = 4  # how often training sees each fresh jump, at least
 
@@ -143,7 +143,8 @@ class Moves(Task):
             return 0
         data = self.data
         size = (2 * len(data.case.names) + len(data.context_names)) * data.dtype.itemsize
-        return int(min(WORK / (self.lag * data.case.step_cost), FRESH_BYTES / size))
+        work = UNCOMPILED_WORK if self._simulator.compile == "false" else WORK
+        return int(min(work / (self.lag * data.case.step_cost), FRESH_BYTES / size))
 
     def training_draws(self, total: int, stream: np.random.Generator) -> Callable[[int], Examples]:
         """Fresh jumps beside the stored ones, each in proportion to what it can tell.
