@@ -9,8 +9,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from bounded_sde.cli.path_jobs import PathJob, PathStage
 from bounded_sde.core.case import PHYSICS, Case
 from bounded_sde.core.hardware import pick_device
@@ -59,7 +57,7 @@ class Training:
     def physics(self) -> Tree:
         """All that the case's paths depend on."""
         spec = self.case.spec
-        explored = not np.isfinite(self.case.domain.high - self.case.domain.low).all()
+        explored = any(map(self.case.domain.is_open, range(len(self.case.names))))
         physics = {key: spec[key] for key in (*PHYSICS, *["start"] * explored) if key in spec}
         if "sde" in spec:
             _ = self.case.equation  # a clear error if it cannot be imported

@@ -20,7 +20,7 @@ class Kernel:
 
     def __init__(self, function: Callable[..., list[Tensor]], stacked: int = 0):
         self._function, self._stacked = function, stacked
-        self._loop: Callable[..., None] | None = None
+        self._loop: Callable[..., list[Tensor]] | None = None
         self._tried = False
 
     def __call__(self, stream: torch.Generator, rows: Sequence[Tensor], compiled: bool) -> list[Tensor]:
@@ -29,7 +29,7 @@ class Kernel:
                 self._compile(rows)
         if compiled and self._loop is not None:
             keys = torch.randint(-(2**31), 2**31, (KEYS,), generator=stream).tolist()
-            return self._run(keys, rows)
+            return self._loop(keys, rows)
         outputs = self._function(StreamNoise(stream, len(rows[0])), *rows)
         return [torch.stack(outputs[: self._stacked]), *outputs[self._stacked :]] if self._stacked else outputs
 
@@ -40,30 +40,11 @@ class Kernel:
 
     def _compile(self, rows: Sequence[Tensor]) -> None:
         self._tried = True
-        from bounded_sde.sampling import loops  # small jobs need not wait for LLVM to load
+        from bounded_sde.sampling.loops import Loop  # small jobs need not wait for LLVM to load
 
         inputs = [*(torch.zeros(2, dtype=torch.int32) for _ in range(1 + KEYS)), *(row[:1].repeat(2) for row in rows)]
         try:
             program, constants = trace(self.keyed, inputs)
-            self._loop, self._tile, self._task = loops.compile_loop(program, KEYS), loops.TILE, loops.TASK
+            self._loop = Loop(program, constants, KEYS, self._stacked)
         except NotImplementedError as error:  # an unusual chart
             log.warning("running the surrogate uncompiled, which is slower: %s", error)
-            return
-        self._constants = [torch.from_numpy(constants).to(dtype) for dtype in (torch.float32, torch.float64)]
-        self._row_types = [row.dtype for row in rows]
-        self._dtypes = [program.operations[output.step].dtype for output in program.outputs]
-
-    def _run(self, keys: list[int], rows: Sequence[Tensor]) -> list[Tensor]:
-        assert self._loop is not None
-        count = len(rows[0])
-        length = max(count, self._tile)
-        # The loop takes bare addresses, so this is what holds each row to its type, length and layout.
-        rows = [row.to(dtype).view(count).contiguous() for row, dtype in zip(rows, self._row_types, strict=True)]
-        if count < length:
-            rows = [torch.cat([row, row.new_zeros(length - count)]) for row in rows]
-        stack = [torch.empty(self._stacked, length, dtype=self._dtypes[0])] if self._stacked else []
-        others = [torch.empty(length, dtype=dtype) for dtype in self._dtypes[self._stacked :]]
-        arrays = [*rows, *(stack[0] if stack else []), *others]
-        words = [0, length, *map(Tensor.data_ptr, self._constants), *keys, *map(Tensor.data_ptr, arrays)]
-        self._loop(words, alone=count <= self._task)
-        return [output[..., :count] for output in (*stack, *others)]

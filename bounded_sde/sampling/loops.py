@@ -5,12 +5,14 @@ Here a tile stays in the cache from the features, through every layer, to the ne
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any
 
+import numpy as np
 import torch
 from llvmlite import ir
+from torch import Tensor
 
 from bounded_sde.sampling.instructions import (
     COMPARISONS,
@@ -32,6 +34,30 @@ TASK = 32 * TILE  # the particles that a thread takes at a time
 POINTER = ir.PointerType()
 
 
+class Loop:
+    """A program and its constants, run over rows. The first `stacked` of its outputs come as one tensor."""
+
+    def __init__(self, program: Program, constants: np.ndarray, scalars: int, stacked: int):
+        self._routine, self._stacked = compile_loop(program, scalars), stacked
+        self._constants = [torch.from_numpy(constants).to(dtype) for dtype in (torch.float32, torch.float64)]
+        self._row_types = [step.dtype for step in program.operations[1 + scalars :] if step.name == "input"]
+        self._output_types = [program.operations[output.step].dtype for output in program.outputs]
+
+    def __call__(self, scalars: list[int], rows: Sequence[Tensor]) -> list[Tensor]:
+        count = len(rows[0])
+        length = max(count, TILE)
+        # The routine takes bare addresses, so this is what holds each row to its type, length and layout.
+        rows = [row.to(dtype).view(count).contiguous() for row, dtype in zip(rows, self._row_types, strict=True)]
+        if count < length:
+            rows = [torch.cat([row, row.new_zeros(length - count)]) for row in rows]
+        stack = [torch.empty(self._stacked, length, dtype=self._output_types[0])] if self._stacked else []
+        others = [torch.empty(length, dtype=dtype) for dtype in self._output_types[self._stacked :]]
+        arrays = [*rows, *(stack[0] if stack else []), *others]
+        words = [0, length, *map(Tensor.data_ptr, self._constants), *scalars, *map(Tensor.data_ptr, arrays)]
+        self._routine(words, alone=count <= TASK)
+        return [output[..., :count] for output in (*stack, *others)]
+
+
 @lru_cache(maxsize=64)
 def compile_loop(program: Program, scalars: int) -> Routine:
     """Its words are 0, the number of particles, the constants in float32 and in float64, the inputs, and the outputs.
@@ -39,10 +65,10 @@ def compile_loop(program: Program, scalars: int) -> Routine:
     The first input is the particle's position in the loop, and is not passed. The next `scalars` are int32 numbers.
     Arrays are passed by address. Each must be contiguous, and hold TILE particles or more.
     """
-    return Routine(_Loop(program, scalars).function)
+    return Routine(_Translator(program, scalars).function)
 
 
-class _Loop:
+class _Translator:
     """Results [particle] are worked out in order. Those [row, particle] wait until a loop over rows needs them."""
 
     def __init__(self, program: Program, scalars: int):
@@ -54,12 +80,12 @@ class _Loop:
         self._constants = {torch.float32: self._word(2, POINTER), torch.float64: self._word(3, POINTER)}
         self._values: dict[int, ir.Value] = {}
         self._buffers: dict[int, ir.Value] = {}
-        self._each_tile(partial(self._tile, program.outputs))
+        self._each_tile(program.outputs)
 
     def _word(self, place: int, kind: ir.Type) -> ir.Value:
         return self._code.load(self._code.item(self.function.args[0], LONG, place), typ=kind)
 
-    def _each_tile(self, body: Callable[[], None]) -> None:
+    def _each_tile(self, outputs: tuple[Result, ...]) -> None:
         """Threads take tasks in turn, counting in the first word. The last tile steps back to fit."""
         code, count = self._code, self._word(1, LONG)
         last = code.sub(count, LONG(TILE))
@@ -73,7 +99,7 @@ class _Loop:
             first = code.add(task, offset)
             with code.if_then(code.icmp_signed("<", first, count), likely=True):
                 self._first = code.select(code.icmp_signed("<", first, last), first, last)
-                body()
+                self._tile(outputs)
         code.branch(ask)
         code.position_at_end(done)
         code.ret_void()
@@ -112,9 +138,8 @@ class _Loop:
         tile = tile_of(in_memory(TYPES[operation.dtype]))
         if step not in self._buffers:
             with code.goto_entry_block():
-                buffer = code.alloca(tile, operation.height)
-                buffer.align = 64
-                self._buffers[step] = code.bitcast(buffer, POINTER)
+                self._buffers[step] = code.alloca(tile, operation.height)
+            self._buffers[step].align = 64
         return code.item(self._buffers[step], tile, row)
 
     def _store(self, result: Result) -> None:
