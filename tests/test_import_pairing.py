@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from bounded_sde.core.case import Case
 from bounded_sde.errors import BsdeError
-from bounded_sde.files.tracks import import_tracks, pieces, source_files
+from bounded_sde.files.tracks import import_tracks, pieces, source_files, tidying
 
 UNIT = {"box": {"x": {"range": [0, 1], "walls": "absorb"}}}
 STATUS = {"column": "status", "values": ["lost"]}
@@ -106,6 +106,11 @@ def test_track_end_spares_the_tracks_that_reach_the_end_of_the_record(load):
     tracks, summary = load(rows, exit="track_end")
     assert counts(summary) == (4, 5, 3, 1, 0) and tracks.length.tolist() == [4, 2, 2, 1]
     np.testing.assert_equal(tracks.exit_delay, [np.nan, np.nan, 0.25, np.nan])
+
+
+def test_track_end_sets_aside_only_rows_that_the_file_has(load):
+    rows = track(range(9)) + track(range(4), [0.5, 1, 0.5, 0.5], id=1)
+    assert load(rows, domain=UNIT, exit="track_end")[1]["set_aside"] == {"rows after an exit": 2}
 
 
 def test_finer_rows_are_thinned(load):
@@ -204,9 +209,33 @@ def test_the_size_of_the_pieces_changes_nothing(load, drawn, exit, dt_obs):
         tracks, summary = load(rows, dt_obs, UNIT, exit, duplicates="set_aside", tolerance=0.1)
         return vars(tracks), summary
 
-    with patch.multiple(pieces, STRETCH=1, PIECE=1):
+    with patch.multiple(pieces, SORTED_TOGETHER=1, PIECE=1):
         track_by_track = imported()
     np.testing.assert_equal(track_by_track, imported())
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from(["outside", "track_end", "none", STATUS]),
+    st.sampled_from([1, 2]),
+    st.sampled_from([1, 64, 1 << 19]),
+)
+def test_skipping_routine_rows_changes_nothing(load, seed, exit, dt_obs, piece):
+    stream, ids = np.random.default_rng(seed), np.tile(np.arange(12) * (seed % 1000 + 1), 20)
+    time = np.repeat(np.arange(20), 12) + stream.choice([0, 1, -0.5, -2.5], 240, p=[0.97, 0.01, 0.01, 0.01])
+    time = time * np.where(ids < ids[seed % 12], 1, dt_obs)  # some tracks are finer than others
+    x = np.where(stream.random(240) < 0.95, stream.random(240), stream.choice([0, 2, np.nan], 240))
+    rows = [*zip(ids, time, x, np.where(stream.random(240) < 0.02, "lost", "ok"), strict=True), (-1, 0, 0.5, "lost")]
+
+    def imported():
+        tracks, summary = load(rows, dt_obs, UNIT, exit, duplicates="set_aside", tolerance=0.1)
+        return vars(tracks), summary
+
+    with patch.object(tidying, "outline", lambda table, settings: table):
+        row_by_row = imported()
+    with patch.multiple(pieces, SORTED_TOGETHER=piece, PIECE=piece):
+        np.testing.assert_equal(imported(), row_by_row)
 
 
 def test_a_file_whose_every_track_is_set_aside_says_why(load):

@@ -118,7 +118,7 @@ class Domain(ABC):
         return wall
 
     def nearest_outlet(self, x: Points) -> Tensor:
-        return torch.stack([self.contact(x, face).distance for face in self.faces("absorb")]).argmin(0)
+        return torch.stack([self.contact(x, face).distance for face in self.faces("absorb")]).min(0).indices
 
 
 def _conormal(normal: Vector, noise: Matrix, like: Tensor) -> Vector:

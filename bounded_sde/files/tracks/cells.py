@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from bounded_sde.errors import BsdeError
 from bounded_sde.files.tracks.settings import KEY, Settings
-from bounded_sde.files.tracks.table import Clock, floats
+from bounded_sde.files.tracks.table import Clock, numeric
 
 BLANKS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "None", "null", "NULL", "<NA>"]
 SUMMARIES = ["total", "totals", "sum", "mean", "average"]  # rows that spreadsheets add below the data
@@ -25,10 +25,10 @@ class Column(NamedTuple):
 
 
 def numbers(columns: Sequence[Column], settings: Settings) -> list[np.ndarray]:
-    """Floats, with NaN for blanks. The columns share one decimal mark."""
+    """With NaN for blanks. The columns share one decimal mark."""
     if settings.decimal != ",":
         try:
-            return [_floats(column.cells) for column in columns]
+            return [_values(column.cells) for column in columns]
         except pa.ArrowInvalid:
             pass  # padded, or written with commas
     text = [Column(column.name, _trimmed(column.cells)) for column in columns if _is_text(column.cells)]
@@ -42,7 +42,7 @@ def numbers(columns: Sequence[Column], settings: Settings) -> list[np.ndarray]:
                 f"plain number such as -1234{mark}5; mend it, or set {KEY}.decimal"
             )
         parsed[name] = pc.replace_substring(cells, ",", ".")
-    return [_floats(parsed.get(name, cells)) for name, cells in columns]
+    return [_values(parsed.get(name, cells)) for name, cells in columns]
 
 
 def holds_dates(column: Column, settings: Settings) -> bool:
@@ -106,10 +106,10 @@ def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.is_in(cells, pa.array(BLANKS, cells.type)), None, cells)
 
 
-def _floats(cells: pa.ChunkedArray) -> np.ndarray:
+def _values(cells: pa.ChunkedArray) -> np.ndarray:
     if pa.types.is_duration(cells.type):
         return np.asarray(cells.to_numpy() / np.timedelta64(1, "s"))
-    return floats((cells.cast(pa.float64()) if _is_text(cells) else cells).to_numpy())
+    return numeric((cells.cast(pa.float64()) if _is_text(cells) else cells).to_numpy())
 
 
 def _decimal_mark(columns: Sequence[Column]) -> str:

@@ -47,6 +47,7 @@ def read(path: Path, settings: Settings) -> Table:
             unnamed = track < 0 if names is None else (track < 0) | (names != names)[track]
             table = table.without(unnamed, "rows with no track id")
         if format == OWN_FORMAT:
+            table = table.unpadded()
             return place_in_time(table, data[START].values[table.track] if START in data else 0, settings)
         return table
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from netCDF4 import date2num, num2date
 
-from bounded_sde.files.tracks.table import Clock, floats
+from bounded_sde.files.tracks.table import Clock, numeric
 
 EPOCH = "seconds since 1970-01-01"
 
@@ -15,13 +15,13 @@ def decode_time(counts: np.ndarray, attributes: Mapping[str, Any]) -> tuple[np.n
     """Seconds on a clock where the units name a date; otherwise the numbers as they are."""
     units, calendar = str(attributes.get("units", "")), str(attributes.get("calendar", "standard"))
     if " since " not in units:
-        return floats(counts), None
+        return numeric(counts), None
     # The library's finest unit is the microsecond, and xarray writes nanoseconds.
     scale = 1e-3 if units.startswith("nano") else 1
     zero, one = np.asarray(num2date([0, 1], units.replace("nano", "micro"), calendar))
     seconds = (one - zero).total_seconds() * scale
     clock = Clock(float(date2num(zero, EPOCH, calendar)), calendar)
-    return (floats(counts) if seconds == 1 else counts.astype(float) * seconds), clock
+    return (numeric(counts) if seconds == 1 else counts.astype(float) * seconds), clock
 
 
 def iso_date(clock: Clock) -> str:

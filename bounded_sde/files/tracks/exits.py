@@ -8,7 +8,7 @@ from bounded_sde.errors import BsdeError, suggest
 from bounded_sde.files.tracks.names import plain
 from bounded_sde.files.tracks.settings import EXIT_CHOICES, KEY, Settings
 from bounded_sde.files.tracks.spacing import is_finer
-from bounded_sde.files.tracks.table import Status, Table
+from bounded_sde.files.tracks.table import Status, Table, ranges
 from bounded_sde.files.tracks.walls import beyond
 
 BEYOND = "rows beyond a wall that are not exit records"
@@ -42,8 +42,7 @@ def apply_rule(table: Table, rule: str, step: float, end: float, settings: Setti
     owners, first = np.unique(np.searchsorted(table.heads, table.exits, "right") - 1, return_index=True)
     after = (table.heads + table.sizes)[owners] - table.exits[first] - 1
     if after.any():
-        rows = np.arange(after.sum()) + np.repeat(table.exits[first] + 1 - (np.cumsum(after) - after), after)
-        table = table.without(rows, "rows after an exit")
+        table = table.without(ranges(table.exits[first] + 1, after), "rows after an exit")
     stray = beyond(domain, table.state, "reflect", "clamp", *(() if rule == "outside" else ("absorb",)))
     stray[table.exits] = False
     return table.without(stray, BEYOND)
@@ -68,11 +67,14 @@ def _with_track_ends(table: Table, step: float, end: float, settings: Settings) 
     lag = np.nan_to_num(table.step[last], posinf=step)
     exited[last] = np.abs(lag - step * np.maximum(np.rint(lag / step), 1)) > tolerance
     exited |= beyond(settings.domain, table.state, "absorb", touching=True)
-    vanished = last[~exited[last] & (table.time[last] + step <= end + tolerance)]
-    return replace(
-        table,
-        track=np.insert(table.track, vanished + 1, table.track[vanished]),
-        time=np.insert(table.time, vanished + 1, table.time[vanished] + step),
-        state=[np.insert(column, vanished + 1, np.nan) for column in table.state],
-        status=Status(np.insert(exited, vanished + 1, True), "", (), ()),
-    )
+    vanished = last[~np.logical_or.reduceat(exited, table.heads) & (table.time[last] + step <= end + tolerance)]
+    rows = np.insert(np.arange(len(table)), vanished + 1, vanished)
+    longer, added = _marked(table, exited).take(rows), vanished + np.arange(1, len(vanished) + 1)
+    assert longer.status
+    longer.time[added] += step
+    longer.status.ending[added] = True
+    for column in longer.state:
+        column[added] = np.nan
+    if longer.skipped:
+        longer.skipped.counts[added] = 0
+    return longer

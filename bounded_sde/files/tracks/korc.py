@@ -48,7 +48,7 @@ def read(path: Path, settings: Settings) -> Table:
             declared = {0: 0, 1: 1} if column.startswith("flag") else None
             status = read_status(column, values, settings, declared, stays=["1"])
             status.ending[~used] = 0
-    table = from_grid("korc", time, [np.where(used, column, np.nan) for column in state], status)
+    table = from_grid("korc", time, [np.where(used, column, np.nan) for column in state], status).unpadded()
     # A slot that is filled again holds a new particle.
     births = moving & ~moved
     particle = np.cumsum(births).reshape(births.shape) - 1

@@ -14,7 +14,7 @@ from bounded_sde.files.tracks.records import PATH, START, TIME, WALL
 from bounded_sde.files.tracks.settings import KEY, Settings
 from bounded_sde.files.tracks.spacing import place_in_time
 from bounded_sde.files.tracks.status import read_status
-from bounded_sde.files.tracks.table import OWN_FORMAT, Table
+from bounded_sde.files.tracks.table import OWN_FORMAT, Table, floats
 
 # The columns that mark each format: its track, its time, and any others.
 KNOWN = {
@@ -77,7 +77,7 @@ def build_table(
     if "status" in columns:
         codes, labels = cells.categories(columns["status"])
         status = read_status(columns["status"].name, codes, settings, dict(enumerate(labels)), stays=[""])
-    state = [numbers[role] for role in layout.state]
+    state = [floats(numbers[role]) for role in layout.state]
     flagged = bool(matches("status", layout.header))
     table = Table(layout.format, track, time, state, status, ids, clock, flagged)
     start = numbers.get("start")

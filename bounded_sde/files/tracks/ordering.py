@@ -6,16 +6,14 @@ import numpy as np
 
 from bounded_sde.errors import BsdeError
 from bounded_sde.files.tracks.settings import KEY, Settings
-from bounded_sde.files.tracks.table import Table
-
-LARGEST = 9e36  # NetCDF fills cells that were never written with 9.97e36, and need not declare it
+from bounded_sde.files.tracks.table import LARGEST, Table
 
 
 def complete_rows(table: Table) -> Table:
-    table = table.without(_missing(table.time), "rows with no time")
-    unplaced = np.unique(np.concatenate([_missing(column) for column in table.state]))
-    # An exit counts even if its place is unknown: dropping it would overstate survival.
-    table = table.without(np.setdiff1d(unplaced, table.exits), "rows with a missing coordinate")
+    table = table.without(~(np.abs(table.time) < LARGEST), "rows with no time")
+    unplaced = ~np.logical_and.reduce([np.abs(column) < LARGEST for column in table.state])
+    unplaced[table.exits] = False  # an exit counts even if its place is unknown: dropping it would overstate survival
+    table = table.without(unplaced, "rows with a missing coordinate")
     return table if table.time.dtype == np.float64 else replace(table, time=table.time.astype(float))
 
 
@@ -38,21 +36,14 @@ def in_order(table: Table, settings: Settings, file: str) -> Table:
     )
 
 
-def _missing(values: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore", invalid="ignore"):
-        size = float(values @ values) ** 0.5  # one quick pass clears most columns
-    if size < LARGEST:
-        return np.empty(0, np.int64)
-    return np.flatnonzero(~(np.abs(values) < LARGEST))
-
-
 def stable_order(track: np.ndarray) -> np.ndarray:
     """A stable argsort, as one plain sort of track and row packed together: several times faster."""
-    bits = len(track).bit_length()
-    if max(-int(track.min()), int(track.max())) >> (62 - bits):
-        track = np.unique(track, return_inverse=True)[1]
-    keys = track.astype(np.int64) << bits
-    keys |= np.arange(len(track))
+    low, bits = track.min(), len(track).bit_length()
+    width = (int(track.max()) - int(low)).bit_length() + bits
+    if width > 63:
+        return np.argsort(track, kind="stable")
+    keys = np.subtract(track, low, dtype=np.uint32 if width <= 32 else np.uint64, casting="unsafe")
+    keys <<= bits
+    keys |= np.arange(len(track), dtype=keys.dtype)
     keys.sort()
-    keys &= (1 << bits) - 1
-    return keys
+    return np.bitwise_and(keys, (1 << bits) - 1, dtype=np.intp, casting="unsafe")

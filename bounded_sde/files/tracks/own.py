@@ -19,6 +19,6 @@ def read(path: Path, settings: Settings) -> Table:
     if settings.exit in (None, "column"):
         locate(settings.exit_column or "exit_wall", ["exit_wall"], f"{KEY}.exit.column")
         status = read_status("exit_wall", codes, settings, dict(enumerate(paths.walls, INSIDE + 1)))
-    table = from_grid(OWN_FORMAT, time, columns, status)
+    table = from_grid(OWN_FORMAT, time, columns, status).unpadded()
     start = context_columns(paths).get(START)
     return place_in_time(table, 0 if start is None else start[table.track], settings)

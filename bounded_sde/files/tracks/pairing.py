@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bounded_sde.files.tracks.ordering import LARGEST
+from bounded_sde.files.tracks.outline import kept_rows
 from bounded_sde.files.tracks.settings import Settings
-from bounded_sde.files.tracks.table import STAY, Table
+from bounded_sde.files.tracks.table import LARGEST, STAY, Source, Table
 
 STARTS_OUT = "exit records with no row before them"
 
 
 class Runs(NamedTuple):
-    state: np.ndarray  # [row, coordinate]
     length: np.ndarray  # [run], as are the rest
     opens_track: np.ndarray
     start_time: np.ndarray
@@ -22,8 +21,15 @@ class Runs(NamedTuple):
     exit_state: np.ndarray
 
 
-def pair(table: Table, exact: bool, settings: Settings) -> tuple[Runs, Counter[str], Counter[str]]:
-    """The runs, what was counted on the way, and what was set aside.
+class Paired(NamedTuple):
+    rows: list[Source]  # those of the runs
+    runs: Runs
+    counts: Counter[str]
+    set_aside: Counter[str]
+
+
+def pair(table: Table, exact: bool, settings: Settings) -> Paired:
+    """The table's runs.
 
     With `exact`, an exit record's time is the time of the exit even where it lies on the grid.
     """
@@ -32,11 +38,9 @@ def pair(table: Table, exact: bool, settings: Settings) -> tuple[Runs, Counter[s
     last = table.heads + table.sizes - 1
     kept[last[step[last] < dt - tolerance]] = False
     kept[exits] = False
-    dropped = last[~kept[last]]
     starts = np.flatnonzero((step < dt - tolerance) | (step > dt + tolerance))
     starts = starts[kept[starts]]
-    state = np.stack([column[kept] for column in table.state], axis=1)
-    length = np.diff(starts - np.searchsorted(dropped, starts), append=len(state))
+    length = np.add.reduceat(table.weights * kept, starts)
 
     # After a gap the exit's interval is unknown, so its track is censored where it was last seen.
     closing = exits[step[exits] <= dt + tolerance]
@@ -48,7 +52,7 @@ def pair(table: Table, exact: bool, settings: Settings) -> tuple[Runs, Counter[s
     timed = exact | (step[closing] < dt - tolerance)
     delay[closed[timed]] = np.clip(step[closing[timed]] / dt, np.finfo(np.float32).tiny, 1)
     placed = np.logical_and.reduce([np.abs(column[closing]) < LARGEST for column in table.state])
-    exit_state = np.full((len(starts), len(table.state)), np.nan, state.dtype)
+    exit_state = np.full((len(starts), len(table.state)), np.nan, np.result_type(*table.state))
     exit_state[closed] = np.stack([column[closing - ~placed] for column in table.state], axis=1)
 
     opens = np.isinf(step[starts])
@@ -62,7 +66,7 @@ def pair(table: Table, exact: bool, settings: Settings) -> tuple[Runs, Counter[s
     set_aside = {
         STARTS_OUT: unborn,
         "exit records after a gap": after_gap,
-        "last rows less than dt_obs after the row before": len(dropped) - len(exits),
+        "last rows less than dt_obs after the row before": int((~kept).sum()) - len(exits),
     }
-    runs = Runs(state, length, opens, table.time[starts], ending, delay, exit_state)
-    return runs, counts, table.set_aside + Counter(set_aside)
+    runs = Runs(length, opens, table.time[starts], ending, delay, exit_state)
+    return Paired(list(kept_rows(table, kept)), runs, counts, table.set_aside + Counter(set_aside))

@@ -10,7 +10,7 @@ from bounded_sde.files.tracks.table import Table
 
 
 def read(path: Path, settings: Settings) -> Table:
-    with pq.ParquetFile(path) as file:
+    with pq.ParquetFile(path, memory_map=True) as file:
         schema = file.schema_arrow
         layout = find_layout(schema.names, settings)
         data = file.read([schema.names[position] for position in layout.positions])

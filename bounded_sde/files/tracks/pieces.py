@@ -1,40 +1,62 @@
-"""A table cut between tracks, into pieces that stay in the cache and can be paired side by side."""
+"""A table cut between tracks, into pieces that stay in the cache and can be worked on side by side."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
-import torch
 
 from bounded_sde.files.tracks.ordering import stable_order
-from bounded_sde.files.tracks.table import Table
+from bounded_sde.files.tracks.table import Table, ranges
 
-STRETCH = 1 << 10  # rows, before rounding to whole tracks
-PIECE = 1 << 18
-SAMPLE = 1 << 16
+PIECE = 1 << 19  # rows, before rounding to whole tracks
+SORTED_TOGETHER = 1 << 16
 
 
-class Pieces:
-    def __init__(self, table: Table):
-        self._table, track = replace(table, set_aside=Counter()), table.track
-        self._order = stable_order(track) if (track[1:] < track[:-1]).any() else None
-        marks = track[::STRETCH] if self._order is None else track[self._order[::STRETCH]]
-        self._cuts = np.append(np.searchsorted(track, np.unique(marks), sorter=self._order), len(table))
-        self.is_one_track = len(self._cuts) == 2 and track.min() == track.max()
+def cut(table: Table, pool: Executor) -> list[Table]:
+    """Pieces and their rows come in order of track, and otherwise as in the file."""
 
-    def sample(self) -> Table:
-        """Whole tracks from all over the table."""
-        stretches = list(pairwise(self._cuts))[:: max(len(self._table) // SAMPLE, 1)]
-        return self._take(np.concatenate([np.arange(*ends) for ends in stretches]))
+    def descends(start: int) -> bool:
+        track = table.track[start : start + PIECE + 1]
+        return bool((track[1:] < track[:-1]).any())
 
-    def map[Result](self, work: Callable[[Table], Result]) -> Iterator[Result]:
-        wanted = [*range(0, len(self._table), PIECE), len(self._table)]
-        cuts = np.unique(self._cuts[np.searchsorted(self._cuts, wanted)])
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            yield from pool.map(lambda ends: work(self._take(slice(*ends))), pairwise(cuts))
+    table = replace(table, set_aside=Counter())
+    if table.is_grid:
+        cuts = np.arange(0, len(table), PIECE // max(table.track.shape[1], 1) + 1)
+    else:
+        if any(pool.map(descends, range(0, len(table), PIECE))):
+            table = _sorted_by_track(table, pool)
+        cuts = np.unique(np.searchsorted(table.track, table.track[::PIECE]))
+    return [table.take(slice(*ends)) for ends in pairwise([*cuts, len(table)])]
 
-    def _take(self, rows: slice | np.ndarray) -> Table:
-        return self._table.take(rows if self._order is None else self._order[rows])
+
+def _sorted_by_track(table: Table, pool: Executor) -> Table:
+    """Deal the rows into bins by the leading bits of their track, then sort each bin in the cache."""
+    sample = table.track[:: len(table) >> 12 | 1]
+    low, high = int(sample.min()), int(sample.max())
+    shift = ((high - low) * min(SORTED_TOGETHER, len(table)) // len(table)).bit_length()
+    low, high = low >> shift, high >> shift
+
+    def deal(start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The first row and the size of stretches that each belong to one bin, and where each bin's begin."""
+        leading = table.track[start : start + PIECE] >> shift
+        first = np.append(0, np.flatnonzero(leading[1:] != leading[:-1]) + 1)
+        size, bins = np.diff(first, append=len(leading)), leading[first].clip(low, high).astype(np.int64) - low
+        order = stable_order(bins)
+        return first[order] + start, size[order], np.searchsorted(bins[order], np.arange(high - low + 2))
+
+    def sort(bin: int) -> None:
+        own = [(first[at[bin] : at[bin + 1]], size[at[bin] : at[bin + 1]]) for first, size, at in dealt]
+        rows = ranges(*map(np.concatenate, zip(*own, strict=True)))
+        # Reading in the file's order and then shuffling in the cache beats one scattered read.
+        columns = [column.take(rows) for column in table.columns]
+        order = stable_order(columns[0])
+        for column, out in zip(columns, ordered, strict=True):
+            column.take(order, out=out[offsets[bin] : offsets[bin + 1]], mode="wrap")  # "raise" would buffer
+
+    dealt = list(pool.map(deal, range(0, len(table), PIECE)))
+    offsets = np.sum([np.append(0, np.cumsum(size))[at] for _, size, at in dealt], axis=0)
+    ordered = [np.empty_like(column) for column in table.columns]
+    list(pool.map(sort, np.flatnonzero(np.diff(offsets))))
+    return table.with_columns(ordered)

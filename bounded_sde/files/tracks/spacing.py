@@ -1,27 +1,41 @@
 """How far apart a table's rows are, and thinning those that are closer than `dt_obs`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from bounded_sde.errors import BsdeError
 from bounded_sde.files.tracks.settings import KEY, Settings
-from bounded_sde.files.tracks.table import Table
+from bounded_sde.files.tracks.table import Table, floats
+
+SAMPLE = 1 << 14
 
 
-def usual_step(table: Table) -> float:
+def sample(tables: Sequence[Table]) -> list[Table]:
+    """The first tracks of each table, with `SAMPLE` rows or so in all."""
+    wanted = SAMPLE // len(tables) + 1
+    ends = (np.searchsorted(table.track, table.track[:wanted][-1], "right") for table in tables)
+    return [table.take(slice(end)) for table, end in zip(tables, ends, strict=True)]
+
+
+def usual_step(tables: Sequence[Table]) -> float:
     """The median step; NaN if there is none. A track's last step is left out, as it may be cut short."""
-    steps = table.step[:-1][np.isfinite(table.step[:-1] + table.step[1:])]
-    return float(np.quantile(steps, 0.5, method="lower")) if steps.size else np.nan
+    steps = np.concatenate([table.step for table in tables])
+    counts = np.concatenate([table.weights for table in tables]) - np.isinf(np.append(steps[1:], np.inf))
+    counted = np.isfinite(steps) & (counts > 0)
+    if not counted.any():
+        return np.nan
+    return float(np.quantile(steps[counted], 0.5, weights=counts[counted], method="inverted_cdf"))
 
 
 def is_finer(step: float, settings: Settings) -> bool:
     return step < settings.dt_obs * 0.6
 
 
-def require_grid(table: Table, step: float, settings: Settings) -> None:
+def require_grid(tables: Sequence[Table], step: float, settings: Settings) -> None:
     """Refuse to thin where that would leave far fewer rows than it should."""
-    between = _off_grid(table, step, settings)[-1]
+    between = np.concatenate([_off_grid(table, step, settings)[-1] for table in tables])
     if np.mean(~between) < 0.6 * step / settings.dt_obs and not settings.tolerance_stated:
         raise spacing_error(step, settings, "few rows lie a whole number of dt_obs after their track's first")
 
@@ -50,6 +64,7 @@ def place_in_time(table: Table, start: np.ndarray | float, settings: Settings) -
 
     Survivors make no pair there, so counting those exits would overstate the risk.
     """
+    table = replace(table, time=floats(table.time))
     recorded = np.unique(np.delete(table.time, table.exits))
     spans = np.diff(recorded, prepend=-np.inf, append=recorded[-1:])
     unseen = spans[np.searchsorted(recorded, table.time[table.exits])] if recorded.size else np.inf

@@ -6,9 +6,24 @@ import numpy as np
 import torch
 
 from bounded_sde.core.domains import Domain
-from bounded_sde.files.tracks.table import FIRST_WALL
+from bounded_sde.files.tracks.table import FIRST_WALL, LARGEST
 
 CHUNK = 1 << 15  # stays in the cache, and bounds a polygon's table of rows by edges
+
+
+def well_inside(domain: Domain, state: Sequence[np.ndarray]) -> np.ndarray:
+    """The mask of the points that have every coordinate, and touch no wall."""
+    inside = _in_bounds(domain, state)
+    return inside & ~beyond(domain, state, *domain.kinds, touching=True) if domain.curved else inside
+
+
+def _in_bounds(domain: Domain, state: Sequence[np.ndarray]) -> np.ndarray:
+    bounds = np.where(domain.periods, [[-np.inf], [np.inf]], [domain.low, domain.high]).clip(-LARGEST, LARGEST)
+    inside = np.ones(len(state[0]), bool)
+    for column, (low, high) in zip(state, bounds.T.tolist(), strict=True):
+        inside &= column > low
+        inside &= column < high
+    return inside
 
 
 def beyond(domain: Domain, state: Sequence[np.ndarray], *kinds: str, touching: bool = False) -> np.ndarray:
@@ -19,13 +34,8 @@ def beyond(domain: Domain, state: Sequence[np.ndarray], *kinds: str, touching: b
     dtype = torch.float32 if np.result_type(*state) == np.float32 else torch.float64
     # A point on a curved wall is on it only up to rounding.
     slack = 4 * domain.rounding(dtype) + 1e-6 * (domain.high - domain.low).max() if domain.curved else 0
-    if domain.curved:
-        suspects = np.arange(len(found))
-    else:  # a box is its own bounding box, and comparing is much cheaper than measuring
-        near = np.zeros_like(found)
-        for column, low, high in zip(state, domain.low.tolist(), domain.high.tolist(), strict=True):
-            near |= (column <= low) | (column >= high)
-        suspects = np.flatnonzero(near)
+    # A box is its own bounding box, and comparing is much cheaper than measuring.
+    suspects = np.arange(len(found)) if domain.curved else np.flatnonzero(~_in_bounds(domain, state))
     for start in range(0, len(suspects), CHUNK):
         rows = suspects[start : start + CHUNK]
         x = [torch.from_numpy(column[rows]).to(dtype) for column in state]
