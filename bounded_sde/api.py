@@ -57,7 +57,7 @@ def train(
         task.name: train_generator(task, make_labels(task, config["label"]), config["generator"])
         for task in tasks_of(data, replayer)
     }
-    model = assemble(data, train_exit(data, config["exit"], replayer), generators)
+    model = assemble(data, train_exit(data, config["exit"], replayer), generators, config)
     model.tree["training_seconds"] = time.perf_counter() - started
     return model
 

@@ -48,7 +48,7 @@ CHOICES = {
         ("hardswish", "leaky_relu", "silu", "tanh"),
     ),
 }
-SWITCHES = ["simulate.check_dt", "learn.wall_features", "generate.extrapolate", "evaluate.strict"]
+SWITCHES = ["simulate.check_dt", "learn.wall_features", "learn.distil", "generate.extrapolate", "evaluate.strict"]
 FRACTIONS = [
     "exit.dropout",
     *(f"{net}.{key}" for net in _NETWORKS for key in ("rate", "weight_decay")),

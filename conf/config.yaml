@@ -24,6 +24,7 @@ learn:
   lags: auto
   wall_features: true
   chart: null
+  distil: true
 
 label:
   anchors: 2048

@@ -186,7 +186,7 @@ class Training:
         def make() -> Tree:
             started = time.perf_counter()
             parts = (read_tree(self.store.get(part), part.stage) for part in (self.exit, self.generators))
-            tree = assemble(self.dataset, next(parts), next(parts)["tasks"]).tree
+            tree = assemble(self.dataset, next(parts), next(parts)["tasks"], self.config).tree
             seconds = self.stage_seconds()
             return {
                 **tree,

@@ -11,6 +11,7 @@ from bounded_sde.core.paths import Paths
 from bounded_sde.core.statistics import Gap, kaplan_meier, risk_table, w1_gap
 from bounded_sde.core.streams import numpy_stream
 from bounded_sde.learning.dataset import SURVEY, TRAIN, VALIDATION, Dataset, Windows
+from bounded_sde.learning.distillation import distilled
 from bounded_sde.sampling.lags import Regions, extent_of
 from bounded_sde.sampling.surrogate import Surrogate
 
@@ -20,7 +21,9 @@ VALIDATION_WINDOWS = 400_000
 SAMPLE = 20_000
 
 
-def assemble(data: Dataset, exit_part: Mapping[str, Any], generator_parts: Mapping[str, Any]) -> Surrogate:
+def assemble(
+    data: Dataset, exit_part: Mapping[str, Any], generator_parts: Mapping[str, Any], config: Mapping[str, Any]
+) -> Surrogate:
     stream = numpy_stream(data.seed, "assembly")
     survey = data.draw(0, TRAIN, SURVEY, stream)
     balanced = data.draw_balanced(0, TRAIN, min(len(survey), 50_000), stream).points.cpu().numpy()
@@ -53,6 +56,7 @@ def assemble(data: Dataset, exit_part: Mapping[str, Any], generator_parts: Mappi
         "curves": {k: v for part in (exit_part, *generator_parts.values()) for k, v in part["curves"].items()},
         "lags": {},
     }
+    tree = distilled(data, tree, config)
     for lag in data.lags:
         tree["lags"][str(lag)] = _validate(data, tree, regions, lag)
     return Surrogate(tree, data.device)

@@ -1,6 +1,7 @@
 """Tracks, split and scaled for learning, and the windows that are drawn from them."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -81,15 +82,10 @@ class Dataset:
         self.variant = learn["variant"]
         self.case, self.seed, self.device = case, seed, device
         self.timed = timed = needs_time(case, tracks)
-        self.tracks = tracks = _as_variant(tracks, self.variant, case)
+        tracks = _as_variant(tracks, self.variant, case)
         self.context_names = (*case.vary, *(["t"] if timed else []))
-        self.part = split_tracks(tracks, seed, with_test=case.data is not None)
-        self._state = torch.from_numpy(tracks.state).to(device)
-        self._first_row, self._length, self._start_time, self._params, self.exit_wall = (
-            torch.from_numpy(values).to(device)
-            for values in (tracks.first_row, tracks.length, tracks.start_time, tracks.params, tracks.exit_wall)
-        )
-        self._counts = lru_cache(maxsize=2)(self._count_by_run)  # training draws from the same sets again and again
+        room = np.ceil((tracks.end_time - tracks.start_time) / case.dt_obs - 1e-3).astype(np.int64)
+        self._hold(tracks, split_tracks(tracks, seed, with_test=case.data is not None), room)
         if self.count(1, TRAIN) < MIN_PAIRS or self.count(1, VALIDATION) < 1:
             raise BsdeError(
                 f"too few pairs to learn from: {self.count(1, TRAIN):,} for training, where {MIN_PAIRS} are "
@@ -118,6 +114,23 @@ class Dataset:
         faces = range(len(case.domain.kinds))
         self.reach = np.array([travel_near(case.domain, face, survey.state, later) for face in faces])
         self.encoding = self._encode(survey, learn)
+
+    def with_generated(self, tracks: Tracks) -> Self:
+        """The same scales, lags and bins over other tracks, all for training, each recorded for the longest lag."""
+        other, count = copy(self), len(tracks.length)
+        for name in "divergence", "followed", "winding":
+            vars(other).pop(name, None)
+        other._hold(tracks, np.full(count, TRAIN), np.full(count, self.lags[-1]))
+        return other
+
+    def _hold(self, tracks: Tracks, part: np.ndarray, room: np.ndarray) -> None:
+        """`room` is how many observations the record could have held after each run's first."""
+        self.tracks, self.part = tracks, part
+        arrays = tracks.state, tracks.first_row, tracks.length, tracks.start_time, tracks.params, tracks.exit_wall, room
+        self._state, self._first_row, self._length, self._start_time, self._params, self.exit_wall, self._room = (
+            torch.from_numpy(values).to(self.device) for values in arrays
+        )
+        self._counts = lru_cache(maxsize=2)(self._count_by_run)  # training draws from the same sets again and again
         self._keep: dict[int | None, Tensor] = {}
 
     def _count_by_run(self, lag: int | None, part: int) -> Tensor:
@@ -159,8 +172,12 @@ class Dataset:
             return windows
         # Where the record stops inside a bin, only the bin's early exits are seen.
         edges = torch.tensor(self.edges, device=self.device)
-        whole_bin = edges[torch.bucketize(windows.ahead + 1, edges)] <= self.steps_to_end(windows)
-        return windows.take(whole_bin.nonzero()[:, 0]) if whole_bin.any() else windows
+        closes = edges[torch.bucketize(windows.ahead + 1, edges)]
+        fair = closes <= self.steps_to_end(windows)
+        if self.followed[-1] < 1:  # and so are more of them where tracks get lost
+            chance = self.followed[closes - 1] / self.followed[windows.ahead]
+            fair &= torch.from_numpy(stream.random(count)).to(self.device) < chance
+        return windows.take(fair.nonzero()[:, 0]) if fair.any() else windows
 
     def draw_balanced(self, lag: int | None, part: int, count: int, stream: np.random.Generator) -> Windows:
         """`count` shuffled windows that favour thinly populated cells, repeated if there are too few.
@@ -194,6 +211,17 @@ class Dataset:
         return self.spreads(survey.state, moves)[1].amax(0).clamp(0.3, 4)
 
     @cached_property
+    def followed(self) -> Tensor:
+        """At index k - 1, the chance that a track is not lost from sight within the next k intervals."""
+        windows = self.draw(0, TRAIN, SURVEY, numpy_stream(self.seed, "censoring"))
+        room, longest = self.steps_to_end(windows), self.edges[-1]
+        lost = (self.exit_wall[windows.run] < 0) & (windows.ahead < room)
+        reached = torch.minimum(windows.ahead, room - 1).clamp(0, longest)
+        at_risk = torch.bincount(reached, minlength=longest + 1).flip(0).cumsum(0).flip(0)
+        losses = torch.bincount(reached[lost], minlength=longest + 1)
+        return (1 - losses / at_risk.clamp(min=1)).cumprod(0).clamp(min=1e-6)
+
+    @cached_property
     def winding(self) -> Winding:
         return Winding(self._state, self.case.domain.periods)
 
@@ -211,8 +239,7 @@ class Dataset:
 
     def steps_to_end(self, windows: Windows) -> Tensor:
         """How many observations the record could still have held."""
-        elapsed = (self.tracks.end_time - self._start_time[windows.run]) / self.case.dt_obs
-        return (elapsed - 1e-3).ceil().long() - (windows.row - self._first_row[windows.run])
+        return self._room[windows.run] - (windows.row - self._first_row[windows.run])
 
     def steps_from_wall(self, state: Tensor) -> Tensor:
         """The distance to the nearest absorbing face, in units of one step's reach there."""

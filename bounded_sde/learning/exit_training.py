@@ -35,14 +35,6 @@ class Outcomes:
     def __init__(self, data: Dataset):
         self._data = data
         self._edges = torch.tensor(data.edges, device=data.device)
-        windows = data.draw(0, TRAIN, SURVEY, numpy_stream(data.seed, "censoring"))
-        room, longest = data.steps_to_end(windows), data.edges[-1]
-        lost = (data.exit_wall[windows.run] < 0) & (windows.ahead < room)
-        # Index k - 1 is about the k-th interval ahead.
-        reached = torch.minimum(windows.ahead, room - 1).clamp(0, longest)
-        at_risk = torch.bincount(reached, minlength=longest + 1).flip(0).cumsum(0).flip(0)
-        losses = torch.bincount(reached[lost], minlength=longest + 1)
-        self._followed = (1 - losses / at_risk.clamp(min=1)).cumprod(0).clamp(min=1e-6)
 
     def __call__(self, windows: Windows) -> tuple[Tensor, Tensor]:
         """[bin, window] and [bin * outlet, window]."""
@@ -52,7 +44,7 @@ class Outcomes:
         in_bin = (
             torch.bucketize(windows.ahead + 1, self._edges) == torch.arange(len(edges), device=data.device)[:, None]
         )
-        weight = self._followed[edges - 1] / self._followed[windows.ahead.clamp(max=data.edges[-1])]
+        weight = data.followed[edges - 1] / data.followed[windows.ahead.clamp(max=data.edges[-1])]
         leaves = weight * (in_bin & recordable & (data.exit_wall[windows.run] >= 0))
         by_outlet = leaves[:, None] * (data.outlet(windows) == torch.arange(data.outlets, device=data.device)[:, None])
         return stays + leaves, by_outlet.flatten(0, 1)
@@ -69,72 +61,101 @@ def _mix_in(windows: Windows, others: Windows, first: int) -> None:
         rows[..., first::START_EVERY] = getattr(others, name)
 
 
+class _Lesson:
+    """Examples from one set of tracks, and the loss on them."""
+
+    def __init__(self, data: Dataset, settings: Mapping[str, Any], purpose: str, simulated: bool = False):
+        self.data, self.settings, self._simulated = data, settings, simulated
+        self.picks = picks = numpy_stream(data.seed, purpose)
+        self.stream = torch_stream(picks, data.device)
+        self._outcomes = Outcomes(data)
+        self.fixed = None if settings["pairs"] is None else self.examples(data.draw(0, TRAIN, settings["pairs"], picks))
+        self._beside = _beside_walls(data, picks) if settings["favour_walls"] and self.fixed is None else None
+
+    def examples(self, windows: Windows) -> Batch:
+        return [self.data.encoding.features(windows.state, windows.context), *self._outcomes(windows)]
+
+    def held_out(self) -> Batch:
+        return self.examples(self.data.draw(0, VALIDATION, 100_000, self.picks))
+
+    def draw(self, foresight: Foresight | None, count: int) -> Batch:
+        data, picks = self.data, self.picks
+        if self.fixed is not None:
+            chosen = torch.from_numpy(picks.integers(self.fixed[0].shape[1], size=count)).to(data.device)
+            return [rows[:, chosen] for rows in self.fixed]
+        windows = data.draw_balanced(0, TRAIN, count, picks)
+        if self._simulated:  # walls soon drain their surroundings, where users' paths may well begin
+            starts = data.draw_balanced(FIRST, TRAIN, -(-count // START_EVERY), picks)
+            _mix_in(windows, starts, 0)
+        if self._beside:
+            extra = picks.integers(len(self._beside), size=len(range(1, count, START_EVERY)))
+            _mix_in(windows, self._beside.take(torch.from_numpy(extra).to(data.device)), 1)
+        batch = self.examples(windows)
+        if foresight is not None:
+            foresight.relabel(windows, batch[1], batch[2], picks)
+        return batch
+
+    def teach(
+        self,
+        network: Network,
+        held_out: Batch,
+        steps: int,
+        batch: int,
+        foresight: Foresight | None,
+        checkpoint: Checkpoint | None = None,
+    ) -> np.ndarray:
+        loss, draw, draws = partial(self._loss, network), partial(self.draw, foresight), ROUNDS if foresight else 1
+        check, title = partial(loss, held_out, False), "exit network"
+        return fit([network], loss, draw, check, steps, batch, self.settings, self.stream, title, checkpoint, draws)
+
+    def _thin(self, hidden: Tensor) -> Tensor:
+        kept = torch.rand(hidden.shape, generator=self.stream, device=hidden.device) >= self.settings["dropout"]
+        return hidden * kept / (1 - self.settings["dropout"])
+
+    def _loss(self, network: Network, batch: Batch, training: bool = True) -> Tensor:
+        features, at_risk, leaves = batch
+        by_outlet = len(self.data.edges), self.data.outlets, -1
+        logits = network(features, dropout=self._thin if training and self.settings["dropout"] else None).clamp(-40, 40)
+        total = logits.exp().view(by_outlet).sum(1).log1p()
+        surprise = at_risk * total - (leaves * logits).view(by_outlet).sum(1)
+        if training and self.settings["favour_rare"]:
+            # A tiny chance can only be overstated by much, and the look-ahead adds that up over many steps.
+            surprise = surprise * (total.detach().clamp(max=0.5) + RARE).rsqrt()
+        return surprise.sum(0)
+
+
 def train_exit(
     data: Dataset, settings: Mapping[str, Any], simulator: Simulator | None, shelf: Shelf | None = None
 ) -> dict[str, Any]:
     """The network's arrays and its training curve; no network where nothing ever leaves."""
     if not data.exits:
         return {"network": None, "curves": {}}
-    picks = numpy_stream(data.seed, "exit examples")
-    stream = torch_stream(picks, data.device)
-    outcomes = Outcomes(data)
-
-    def examples(windows: Windows) -> Batch:
-        return [data.encoding.features(windows.state, windows.context), *outcomes(windows)]
-
-    fixed = None if settings["pairs"] is None else examples(data.draw(0, TRAIN, settings["pairs"], picks))
-    beside = _beside_walls(data, picks) if settings["favour_walls"] and fixed is None else None
-
-    def draw(foresight: Foresight | None, count: int) -> Batch:
-        if fixed is not None:
-            chosen = torch.from_numpy(picks.integers(fixed[0].shape[1], size=count)).to(data.device)
-            return [rows[:, chosen] for rows in fixed]
-        windows = data.draw_balanced(0, TRAIN, count, picks)
-        if simulator is not None:  # walls soon drain their surroundings, where users' paths may well begin
-            starts = data.draw_balanced(FIRST, TRAIN, -(-count // START_EVERY), picks)
-            _mix_in(windows, starts, 0)
-        if beside:
-            extra = picks.integers(len(beside), size=len(range(1, count, START_EVERY)))
-            _mix_in(windows, beside.take(torch.from_numpy(extra).to(data.device)), 1)
-        batch = examples(windows)
-        if foresight is not None:
-            foresight.relabel(windows, batch[1], batch[2], picks)
-        return batch
-
-    def thin(hidden: Tensor) -> Tensor:
-        kept = torch.rand(hidden.shape, generator=stream, device=data.device) >= settings["dropout"]
-        return hidden * kept / (1 - settings["dropout"])
-
-    def loss(batch: Batch, training: bool = True) -> Tensor:
-        features, at_risk, leaves = batch
-        logits = network(features, dropout=thin if training and settings["dropout"] else None).clamp(-40, 40)
-        total = logits.exp().view(len(data.edges), data.outlets, -1).sum(1).log1p()
-        surprise = at_risk * total - (leaves * logits).view(len(data.edges), data.outlets, -1).sum(1)
-        if training and settings["favour_rare"]:
-            # A tiny chance can only be overstated by much, and the look-ahead adds that up over many steps.
-            surprise = surprise * (total.detach().clamp(max=0.5) + RARE).rsqrt()
-        return surprise.sum(0)
-
-    held_out = examples(data.draw(0, VALIDATION, 100_000, picks))
-    replays = settings["replays"] if simulator and fixed is None else 0
-    available = data.count(0, TRAIN) * max(replays, 1) if fixed is None else fixed[0].shape[1]
+    lesson = _Lesson(data, settings, "exit examples", simulator is not None)
+    held_out = lesson.held_out()
+    replays = settings["replays"] if simulator and lesson.fixed is None else 0
+    available = data.count(0, TRAIN) * max(replays, 1) if lesson.fixed is None else lesson.fixed[0].shape[1]
     hidden, steps, batch = size_for(settings, available)
     if simulator is None:
-        settings = {**settings, "weight_decay": settings["weight_decay"] + PRIOR / available}
-    features, at_risk, leaves = examples(data.draw(0, TRAIN, 50_000, picks))
-    network = Network.random([len(features), *hidden, len(leaves)], settings["activation"], stream)
+        lesson.settings = {**settings, "weight_decay": settings["weight_decay"] + PRIOR / available}
+    features, at_risk, leaves = lesson.examples(data.draw(0, TRAIN, 50_000, lesson.picks))
+    network = Network.random([len(features), *hidden, len(leaves)], settings["activation"], lesson.stream)
     rates = (leaves.sum(1) + 0.01) / (at_risk.sum(1).repeat_interleave(data.outlets) + 1)
     network.layers[-1][:, 0] = rates.log()
     exits = ExitNetwork(network, data.edges, data.outlets)
+    foresight = Foresight(data, exits, simulator, replays, steps * batch) if replays else None
+    checkpoint = shelf and Checkpoint(shelf, lesson.picks, lesson.stream)
+    curve = lesson.teach(network, held_out, steps, batch, foresight, checkpoint)
+    return {"network": exits.tree, "curves": {"exit": curve}}
 
-    def train(foresight: Foresight | None, checkpoint: Checkpoint | None) -> np.ndarray:
-        drawn, check, draws = partial(draw, foresight), partial(loss, held_out, False), ROUNDS if foresight else 1
-        return fit([network], loss, drawn, check, steps, batch, settings, stream, "exit network", checkpoint, draws)
 
-    replayed = Foresight(data, exits, simulator, replays, steps * batch) if replays else None
-    curve = train(replayed, shelf and Checkpoint(shelf, picks, stream))
-    if simulator is None and settings["replays"] and fixed is None and len(data.edges) > 1:
-        # Tracks may have memory. Then the held-out ones prefer the weights as they are, and `fit` keeps those.
-        more = train(Foresight(data, exits, None, 0, steps * batch), None)
-        curve = np.vstack([curve, more[1:] + np.array([steps, 0, 0])])
+def retrain_exit(
+    tree: dict[str, Any] | None, data: Dataset, generated: Dataset, settings: Mapping[str, Any]
+) -> dict[str, Any]:
+    """As `train_exit`, going on from `tree` with `generated` tracks. The held-out ones of `data` judge it."""
+    if tree is None:
+        return {"network": None, "curves": {}}
+    exits, settings = ExitNetwork.from_tree(tree, data.device), {**settings, "pairs": None}
+    _, steps, batch = size_for(settings, generated.count(0, TRAIN))
+    held_out, foresight = _Lesson(data, settings, "exit check").held_out(), Foresight(generated, exits, None, 0, 0)
+    curve = _Lesson(generated, settings, "distilled exits").teach(exits.network, held_out, steps, batch, foresight)
     return {"network": exits.tree, "curves": {"exit": curve}}
