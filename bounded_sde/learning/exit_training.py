@@ -69,6 +69,7 @@ class _Lesson:
         self.picks = picks = numpy_stream(data.seed, purpose)
         self.stream = torch_stream(picks, data.device)
         self._outcomes = Outcomes(data)
+        self.teacher: ExitNetwork | None = None  # that generated the tracks
         self.fixed = None if settings["pairs"] is None else self.examples(data.draw(0, TRAIN, settings["pairs"], picks))
         self._beside = _beside_walls(data, picks) if settings["favour_walls"] and self.fixed is None else None
 
@@ -93,6 +94,8 @@ class _Lesson:
         batch = self.examples(windows)
         if foresight is not None:
             foresight.relabel(windows, batch[1], batch[2], picks)
+        if self.teacher is not None:  # its chances are sharper labels than its own tosses
+            batch[2][: data.outlets] = self.teacher.shares(batch[0], 1)[1][0]
         return batch
 
     def teach(
@@ -157,5 +160,7 @@ def retrain_exit(
     exits, settings = ExitNetwork.from_tree(tree, data.device), {**settings, "pairs": None}
     _, steps, batch = size_for(settings, generated.count(0, TRAIN))
     held_out, foresight = _Lesson(data, settings, "exit check").held_out(), Foresight(generated, exits, None, 0, 0)
-    curve = _Lesson(generated, settings, "distilled exits").teach(exits.network, held_out, steps, batch, foresight)
+    lesson = _Lesson(generated, settings, "distilled exits")
+    lesson.teacher = ExitNetwork.from_tree(tree, data.device)
+    curve = lesson.teach(exits.network, held_out, steps, batch, foresight)
     return {"network": exits.tree, "curves": {"exit": curve}}
