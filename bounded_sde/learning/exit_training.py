@@ -1,6 +1,6 @@
 """Training the exit network by cross-entropy, with censored tracks counted as far as they go."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -76,8 +76,16 @@ class _Lesson:
     def examples(self, windows: Windows) -> Batch:
         return [self.data.encoding.features(windows.state, windows.context), *self._outcomes(windows)]
 
-    def held_out(self) -> Batch:
-        return self.examples(self.data.draw(0, VALIDATION, 100_000, self.picks))
+    def judge(self, by_run: bool = False) -> Callable[[Network], Tensor]:
+        """The loss on held-out windows. Those of one run share their future, so only sums `by_run` are independent."""
+        windows = self.data.draw(0, VALIDATION, 100_000, self.picks)
+        batch, sizes = self.examples(windows), windows.run.unique_consecutive(return_counts=True)[1]
+
+        def loss(network: Network) -> Tensor:
+            each = self._loss(network, batch, training=False)
+            return torch.segment_reduce(each, "sum", lengths=sizes) * (len(sizes) / len(each)) if by_run else each
+
+        return loss
 
     def draw(self, foresight: Foresight | None, count: int) -> Batch:
         data, picks = self.data, self.picks
@@ -101,14 +109,14 @@ class _Lesson:
     def teach(
         self,
         network: Network,
-        held_out: Batch,
+        judge: Callable[[Network], Tensor],
         steps: int,
         batch: int,
         foresight: Foresight | None,
         checkpoint: Checkpoint | None = None,
     ) -> np.ndarray:
         loss, draw, draws = partial(self._loss, network), partial(self.draw, foresight), ROUNDS if foresight else 1
-        check, title = partial(loss, held_out, False), "exit network"
+        check, title = partial(judge, network), "exit network"
         return fit([network], loss, draw, check, steps, batch, self.settings, self.stream, title, checkpoint, draws)
 
     def _thin(self, hidden: Tensor) -> Tensor:
@@ -134,7 +142,7 @@ def train_exit(
     if not data.exits:
         return {"network": None, "curves": {}}
     lesson = _Lesson(data, settings, "exit examples", simulator is not None)
-    held_out = lesson.held_out()
+    judge = lesson.judge()
     replays = settings["replays"] if simulator and lesson.fixed is None else 0
     available = data.count(0, TRAIN) * max(replays, 1) if lesson.fixed is None else lesson.fixed[0].shape[1]
     hidden, steps, batch = size_for(settings, available)
@@ -147,7 +155,7 @@ def train_exit(
     exits = ExitNetwork(network, data.edges, data.outlets)
     foresight = Foresight(data, exits, simulator, replays, steps * batch) if replays else None
     checkpoint = shelf and Checkpoint(shelf, lesson.picks, lesson.stream)
-    curve = lesson.teach(network, held_out, steps, batch, foresight, checkpoint)
+    curve = lesson.teach(network, judge, steps, batch, foresight, checkpoint)
     return {"network": exits.tree, "curves": {"exit": curve}}
 
 
@@ -159,8 +167,8 @@ def retrain_exit(
         return {"network": None, "curves": {}}
     exits, settings = ExitNetwork.from_tree(tree, data.device), {**settings, "pairs": None}
     _, steps, batch = size_for(settings, generated.count(0, TRAIN))
-    held_out, foresight = _Lesson(data, settings, "exit check").held_out(), Foresight(generated, exits, None, 0, 0)
+    judge = _Lesson(data, settings, "exit examples").judge(by_run=True)
     lesson = _Lesson(generated, settings, "distilled exits")
     lesson.teacher = ExitNetwork.from_tree(tree, data.device)
-    curve = lesson.teach(exits.network, held_out, steps, batch, foresight)
+    curve = lesson.teach(exits.network, judge, steps, batch, Foresight(generated, exits, None, 0, 0))
     return {"network": exits.tree, "curves": {"exit": curve}}
