@@ -1,15 +1,16 @@
 """Time `import_tracks` against a plain read of the same file by pandas or xarray.
 
-python scripts/bench_import.py [--rows 10000000] [--repeats 3] [--cpu-time]
+python scripts/bench_import.py [--rows 10000000] [--repeats 9]
 """
 
 import argparse
 import resource
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -50,23 +51,23 @@ def run(path: Path, importing: bool) -> object:
     return import_tracks(Case({"state": ["x", "y"], "dt_obs": 1, "domain": {"box": box}, "data": data}))
 
 
-def measure(path: Path, importing: bool, repeats: int, cpu_time: bool) -> tuple[float, float]:
-    """The best time in seconds, and how far the first run raised the peak memory, in MB."""
-    clock = time.process_time if cpu_time else time.perf_counter
-    times, peaks = [], [resource.getrusage(resource.RUSAGE_SELF).ru_maxrss]
-    for _ in range(repeats):
-        start = clock()
-        run(path, importing)
-        times.append(clock() - start)
-        peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-    return min(times), (peaks[1] - peaks[0]) / 1024
+def peak_memory(path: Path, importing: bool) -> float:
+    """How far a first run raises it, in MB."""
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    run(path, importing)
+    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+
+
+def seconds(path: Path, repeats: int) -> np.ndarray:
+    """The median times of an import and of a plain read. They take turns, so both meet the same load."""
+    times = [[timeit(partial(run, path, importing), number=1) for importing in (True, False)] for _ in range(repeats)]
+    return np.median(times, axis=0)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--cpu-time", action="store_true", help="for a machine that is busy with other work")
+    parser.add_argument("--repeats", type=int, default=9)
     options = parser.parse_args()
     # A fresh process for each job, since peak memory never falls.
     with (
@@ -80,10 +81,8 @@ def main() -> None:
         apart(write_files, Path(folder), options.rows)
         print(f"{options.rows:,} rows\n{'':18}import s  read s   ratio  import MB  read MB")
         for name in FILES:
-            (ours, our_peak), (plain, peak) = (
-                apart(measure, Path(folder) / name, importing, options.repeats, options.cpu_time)
-                for importing in (True, False)
-            )
+            ours, plain = apart(seconds, Path(folder) / name, options.repeats)
+            our_peak, peak = (apart(peak_memory, Path(folder) / name, importing) for importing in (True, False))
             print(f"{name:18}{ours:8.3f}{plain:8.3f}{ours / plain:8.2f}{our_peak:11.0f}{peak:9.0f}")
 
 
