@@ -33,5 +33,5 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/with-%: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[$*]'
 	touch $@

@@ -129,6 +129,8 @@ class _Comparison:
                 where = {"start": probe.label, "route": "single steps"}
                 self._states(stepwise, column, reference, column, truth, STEPWISE_SLACK, **where)
         best = simulated if truth is None else truth
+        spread = np.clip(best * (1 - best), 0, 1)
+        variance = spread / count * (2 if truth is None else 1)
         return {
             "start": probe.label,
             "times": (np.arange(1, self.steps[-1] + 1) * self.case.dt_obs).tolist(),
@@ -136,7 +138,7 @@ class _Comparison:
             "simulated": simulated.tolist(),
             "reference": best.tolist(),
             "source": "simulation" if truth is None else "exact",
-            "noise": np.sqrt(np.clip(best * (1 - best), 0, 1) / count * (2 if truth is None else 1)).tolist(),
+            "noise": np.sqrt(variance).tolist(),
         }
 
     def _step_of_exit(self, paths: Paths) -> np.ndarray:

@@ -49,7 +49,8 @@ def evaluate_against_tracks(model: Surrogate, held_out: Tracks, paths: int | Non
     checks, cohort = Checks(model, tolerances(case)), _Cohort(held_out, case.dt_obs)
     survival, noise = kaplan_meier(cohort.at_risk, cohort.exits)
     twin = np.resize(np.arange(len(cohort.born)), max((paths or 100_000) // len(cohort.born), 1) * len(cohort.born))
-    x0, room = held_out.state[held_out.first_row[cohort.first_run]][twin], cohort.room[twin]
+    firsts = held_out.first_row[cohort.first_run]
+    x0, room = held_out.state[firsts][twin], cohort.room[twin]
     params = {"t": cohort.born[twin]} if "t" in model.context_names else None
     plots: dict[str, Any] = {}
 

@@ -104,8 +104,8 @@ def make_labels(task: Task, settings: Mapping[str, Any]) -> dict[str, np.ndarray
         return torch.stack(rows, 1).cpu().double().numpy()
 
     points = place(pool)
-    periods = np.zeros(points.shape[1])
-    periods[: len(pool.state)] = data.case.domain.periods / data.encoding.scale[: len(pool.state)]
+    periods, coordinates = np.zeros(points.shape[1]), len(pool.state)
+    periods[:coordinates] = data.case.domain.periods / data.encoding.scale[:coordinates]
     shape = anchors.state.shape[1], settings["draws"], len(pool.target)
     noise = torch.randn(shape, generator=torch_stream(picks, data.device), device=data.device)
     y, radius = label_points(points, periods, pool.target.T.contiguous(), place(anchors), noise, neighbours, settings)

@@ -21,7 +21,8 @@ def explore(simulator: Sampler) -> np.ndarray:
     case, domain = simulator.case, simulator.case.domain
     stream = numpy_stream(0, "exploration")
     bounded = np.isfinite(np.array([domain.low, domain.high]))
-    anchor = np.where(bounded[0], domain.low, np.where(bounded[1], domain.high, 0.0))
+    top = np.where(bounded[1], domain.high, 0.0)
+    anchor = np.where(bounded[0], domain.low, top)
     spec = case.spec.get("start")
     ranges = case.draw_params(PATHS, stream)
 

@@ -76,8 +76,9 @@ def _follows(track: np.ndarray, time: np.ndarray, settings: Settings) -> np.ndar
         shortest, longest = math.ceil(shortest), math.floor(longest)
     if time.ndim == 2 and not time.strides[0]:
         time = time[:1]  # all the tracks share it
+    later, earlier = time[..., 1:], time[..., :-1]
     with np.errstate(invalid="ignore", over="ignore"):
-        step = np.subtract(time[..., 1:], time[..., :-1], dtype=np.int64 if whole else np.float64)
+        step = np.subtract(later, earlier, dtype=np.int64 if whole else np.float64)
     follows = np.zeros(time.shape, bool)
     np.logical_and(step >= shortest, step <= longest, out=follows[..., 1:])
     if track.ndim == 1:

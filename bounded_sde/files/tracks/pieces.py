@@ -47,7 +47,8 @@ def _sorted_by_track(table: Table, pool: Executor) -> Table:
         return first[order] + start, size[order], np.searchsorted(bins[order], np.arange(high - low + 2))
 
     def sort(bin: int) -> None:
-        own = [(first[at[bin] : at[bin + 1]], size[at[bin] : at[bin + 1]]) for first, size, at in dealt]
+        spans = [slice(at[bin], at[bin + 1]) for *_, at in dealt]
+        own = [(first[span], size[span]) for (first, size, _), span in zip(dealt, spans, strict=True)]
         rows = ranges(*map(np.concatenate, zip(*own, strict=True)))
         # Reading in the file's order and then shuffling in the cache beats one scattered read.
         columns = [column.take(rows) for column in table.columns]

@@ -67,7 +67,8 @@ def place_in_time(table: Table, start: np.ndarray | float, settings: Settings) -
     table = replace(table, time=floats(table.time))
     recorded = np.unique(np.delete(table.time, table.exits))
     spans = np.diff(recorded, prepend=-np.inf, append=recorded[-1:])
-    unseen = spans[np.searchsorted(recorded, table.time[table.exits])] if recorded.size else np.inf
+    following = np.searchsorted(recorded, table.time[table.exits])
+    unseen = spans[following] if recorded.size else np.inf
     late = table.exits[np.flatnonzero(unseen > settings.dt_obs + settings.tolerance)]
     table = replace(table, time=table.time + start)
     return table.without(late, "exit records between recorded times more than dt_obs apart")
