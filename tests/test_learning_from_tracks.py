@@ -76,6 +76,20 @@ def test_distilled_jumps_agree_with_single_steps(tmp_path):
     assert disagreement(True) < disagreement(False) / 2
 
 
+@pytest.mark.parametrize("exit", ["none", "track_end"])
+def test_distilled_jumps_follow_a_drift_that_changes_with_time(tmp_path, exit):
+    stream, drift = np.random.default_rng(5), np.linspace(1, -1, 12)
+    x = (stream.normal(size=(600, 12)) + drift).cumsum(1)
+    x[np.arange(12) >= stream.geometric(0.03, (600, 1))] = np.nan
+    case = table_case(tmp_path, x, exit=exit, time_context=True)
+    model = bs.train(case, "quick", settings={"learn.distil": True, "learn.lags": [1, 4]})
+    assert model.tree["curves"]["tuning 4"][-1, 0] > model.tree["curves"]["tuning 1"][-1, 0]
+    for start in 0, 7:
+        starts = x[~np.isnan(x[:, start]), start].repeat(20)
+        moves = model.sample(starts[:, None], [4], params={"t": start}).state[:, 0, 0] - starts
+        assert np.nanmean(moves) == pytest.approx(drift[start + 1 : start + 5].sum(), abs=4 * 2 / 300**0.5)
+
+
 def test_long_lags_stay_right_where_tracks_have_memory(tmp_path):
     """Half the beads are stuck. Single steps in a row would forget which, and lose far too many."""
     stream = np.random.default_rng(3)
