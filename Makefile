@@ -3,6 +3,8 @@ PYTHON ?= python$(file < .python-version)
 CASE ?= runaway
 PRESET ?= default
 BIN := .venv/bin
+# Modules are byte-compiled on first use, not at install, so Python must be free to keep the result.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint bench accuracy reproduce-paper test-slurm
 

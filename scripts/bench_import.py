@@ -1,15 +1,20 @@
-"""Time `import_tracks` against a plain read of the same file by pandas or xarray.
+"""Time an import against a plain read of the same file by pandas or xarray, as whole commands and as warm calls.
 
 python scripts/bench_import.py [--rows 10000000] [--repeats 9]
 """
 
 import argparse
+import json
 import resource
+import subprocess
+import sys
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from pkgutil import resolve_name
 from timeit import timeit
 from typing import Any
 
@@ -22,6 +27,7 @@ from bounded_sde.files.tracks import import_tracks
 
 FRAMES = 100
 FILES = ["by_track.csv", "by_frame.csv", "by_track.parquet", "by_frame.parquet", "plain.nc", "compressed.nc"]
+READERS = {".csv": "pandas.read_csv", ".parquet": "pandas.read_parquet", ".nc": "xarray.load_dataset"}
 
 
 def write_files(folder: Path, rows: int) -> None:
@@ -43,25 +49,41 @@ def write_files(folder: Path, rows: int) -> None:
     grid.to_netcdf(folder / "compressed.nc", encoding={name: {"zlib": True} for name in "xy"})
 
 
-def run(path: Path, importing: bool) -> object:
-    if not importing:
-        return {".csv": pd.read_csv, ".parquet": pd.read_parquet, ".nc": xr.load_dataset}[path.suffix](path)
+def case_of(path: Path) -> dict[str, Any]:
     box = {name: {"range": [-1, 1], "walls": "absorb"} for name in "xy"}
-    data = {"file": str(path), "exit": "outside"}
-    return import_tracks(Case({"state": ["x", "y"], "dt_obs": 1, "domain": {"box": box}, "data": data}))
+    return {"state": ["x", "y"], "dt_obs": 1, "domain": {"box": box}, "data": {"file": str(path), "exit": "outside"}}
+
+
+def call(path: Path, importing: bool) -> object:
+    return import_tracks(Case(case_of(path))) if importing else resolve_name(READERS[path.suffix])(path)
+
+
+def command(path: Path, importing: bool) -> float:
+    """The seconds that a new process takes. An import begins with an empty store."""
+    reader = READERS[path.suffix]
+    read = ["-c", f"import {reader.partition('.')[0]}; {reader}({str(path)!r})"]
+    arguments = ["-m", "bounded_sde", "import", "--config-dir", ".", "case=walks"] if importing else read
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "case").mkdir()
+        Path(folder, "case", "walks.yaml").write_text(json.dumps(case_of(path)))
+        run = partial(subprocess.run, [sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
+        return timeit(run, number=1)
+
+
+def warm(path: Path, importing: bool) -> float:
+    return timeit(partial(call, path, importing), number=1)
 
 
 def peak_memory(path: Path, importing: bool) -> float:
     """How far a first run raises it, in MB."""
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    run(path, importing)
+    call(path, importing)
     return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
 
 
-def seconds(path: Path, repeats: int) -> np.ndarray:
+def seconds(timer: Callable[[Path, bool], float], path: Path, repeats: int) -> np.ndarray:
     """The median times of an import and of a plain read. They take turns, so both meet the same load."""
-    times = [[timeit(partial(run, path, importing), number=1) for importing in (True, False)] for _ in range(repeats)]
-    return np.median(times, axis=0)
+    return np.median([[timer(path, importing) for importing in (True, False)] for _ in range(repeats)], axis=0)
 
 
 def main() -> None:
@@ -79,11 +101,13 @@ def main() -> None:
             return pool.submit(job, *arguments).result()
 
         apart(write_files, Path(folder), options.rows)
-        print(f"{options.rows:,} rows\n{'':18}import s  read s   ratio  import MB  read MB")
+        print(f"{options.rows:,} rows\n{'':18}{'command, s':^24}{'warm call, s':^24}{'memory, MB':^24}")
+        print(" " * 18 + "  import    read   ratio" * 3)
         for name in FILES:
-            ours, plain = apart(seconds, Path(folder) / name, options.repeats)
-            our_peak, peak = (apart(peak_memory, Path(folder) / name, importing) for importing in (True, False))
-            print(f"{name:18}{ours:8.3f}{plain:8.3f}{ours / plain:8.2f}{our_peak:11.0f}{peak:9.0f}")
+            path = Path(folder) / name
+            times = [apart(seconds, timer, path, options.repeats) for timer in (command, warm)]
+            peaks = [apart(peak_memory, path, importing) for importing in (True, False)]
+            print(f"{name:18}" + "".join(f"{a:8.4g}{b:8.4g}{a / b:8.2f}" for a, b in [*np.round(times, 3), peaks]))
 
 
 if __name__ == "__main__":

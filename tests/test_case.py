@@ -8,7 +8,7 @@ from matplotlib.path import Path as Outline
 from scipy import stats
 
 import bounded_sde as bs
-from bounded_sde.core.formulas import Formula
+from bounded_sde.core.formulas import FUNCTIONS, Formula
 from bounded_sde.core.timegrid import count_steps
 from bounded_sde.evaluation.against_simulation import probes
 from bounded_sde.evaluation.checks import tolerances
@@ -107,6 +107,29 @@ def test_folded_survivors_are_inside(name):
     folded = torch.stack(domain.fold(moved, start, survivors=True)).double()
     assert (domain.clearance(folded) >= 0).all()
     assert ((domain.low <= folded.numpy().T) & (domain.high >= folded.numpy().T)).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", ["cellular", example("annulus"), example("tokamak"), example("transport5")])
+def test_walls_are_the_same_to_numpy_as_to_torch(name, dtype):
+    domain = bs.load_case(name).domain
+    shares = np.random.default_rng(0).uniform(-0.2, 1.2, (500, len(domain.low)))
+    x = (domain.low + shares * (domain.high - domain.low)).T.astype(dtype)
+
+    def answers(x):
+        outlet = domain.nearest_outlet(x)
+        return [domain.clearance(x), domain.wall_at(x, outlet), *domain.project(x, outlet)]
+
+    for array, tensor in zip(answers(x), answers(torch.from_numpy(x)), strict=True):
+        assert array.dtype == tensor.numpy().dtype
+        np.testing.assert_allclose(array, tensor, atol=100 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_gives_the_same_for_a_constant_as_for_a_state(name):
+    text = f"{name}({', '.join(['x', '0.7'][: FUNCTIONS[name][1]])})"
+    of_state = Formula(text, "", ["x"], {})({"x": torch.tensor([0.3], dtype=torch.float64)})
+    assert Formula(text, "", [], {"x": 0.3}).tree == pytest.approx(of_state.item(), rel=1e-14)
 
 
 def test_the_maxwellian_is_truncated():

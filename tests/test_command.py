@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import re
 import shlex
 import shutil
@@ -126,6 +127,17 @@ def test_a_sweep_shares_its_upstream_work_and_survives_a_failed_job(tmp_path):
     assert "outside the domain" in rows[1]["message"] and float(rows[0]["survival"]) < float(rows[2]["survival"])
     assert result.stderr.count("simulate: built") == result.stderr.count("train-gen: built") == 1
     assert (tmp_path / "sweep" / "summary.png").exists() and (tmp_path / "sweep" / "2" / "samples.h5").exists()
+
+
+def test_import_does_not_wait_for_pytorch_or_pandas(tmp_path):
+    polygon = {"vertices": [[0, 0], ["sqrt(4)", 0], [0, 2]], "walls": "absorb"}
+    case = {"state": ["x", "y"], "dt_obs": 1, "domain": {"polygon": polygon}}
+    (tmp_path / "case").mkdir()
+    (tmp_path / "case" / "own.yaml").write_text(json.dumps({**case, "data": {"file": "a.csv", "exit": "outside"}}))
+    (tmp_path / "a.csv").write_text("particle,frame,x,y\n0,0,0.5,0.5\n0,1,0.6,0.6\n0,2,1.5,1.5\n")
+    result = bsde("import", "-cd", ".", "case=own", cwd=tmp_path, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
+    assert "1 stay pairs, 1 exits" in result.stdout, result.stderr
+    assert {"numpy", "torch", "pandas"} & set(result.stderr.split()) == {"numpy"}
 
 
 def test_the_tutorial_runs(tmp_path, monkeypatch):

@@ -98,3 +98,10 @@ def test_dates_become_seconds(tmp_path, first, second, format):
     tracks, summary = load(tmp_path, f"id,time,x\na,{second},1\na,{first},0\n", 3600, date_format=format)
     np.testing.assert_equal([tracks.state[:, 0], tracks.start_time], [[0, 1], [0]])
     assert summary["time_origin"] == "2024-02-01T00:00:00" and tracks.end_time == 3600
+
+
+@pytest.mark.parametrize("shift", range(0, 30, 6))
+def test_line_breaks_in_a_cell_make_no_rows_wherever_a_large_file_is_cut(tmp_path, shift):
+    rows = "".join(f'{row // 10},{row % 10},0.5,"as in\n7,77,0.25,then"\n' for row in range(80_000))
+    tracks, summary = load(tmp_path, f"id,time,x,remark{'s' * shift}\n{rows}")
+    assert summary["rows"] == 80_000 and (tracks.state == 0.5).all()

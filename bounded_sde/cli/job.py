@@ -14,9 +14,11 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from bounded_sde.cli import collector
 from bounded_sde.cli.messages import one_line, show_progress
 from bounded_sde.config import CONF, anchored, check_settings, plain
 from bounded_sde.errors import BsdeError
+from bounded_sde.files.results import Results
 
 RECORD = "job.json"
 log = logging.getLogger(__name__)
@@ -59,22 +61,29 @@ class Task:
         check_settings(config)
         config["case"] = _case(self.stage, config, hydra)
         out = Path(str(config["out"] or fresh_folder(f"{config['case']['name']}-{self.stage}")))
-        # Only now, so that a slip on the command line is refused without waiting for PyTorch.
-        import torch
-
-        from bounded_sde.cli.pipeline import Pipeline
-        from bounded_sde.cli.stages import Stages
-        from bounded_sde.files.results import Results
-
+        _check_stage(self.stage, config)
+        threads = None
         if hydra.mode == RunMode.MULTIRUN:
-            out /= str(hydra.job.num)
-            torch.set_num_threads(self._threads(hydra.launcher))
+            out, threads = out / str(hydra.job.num), self._threads(hydra.launcher)
+        # Only now, so that neither a slip on the command line nor an import waits for PyTorch.
+        with collector.paused():
+            if self.stage == "import":
+                from bounded_sde.cli.importing import run_import
+
+                return {"status": 0, "figures": run_import(config, Results(out), threads)}
+            import torch
+
+            from bounded_sde.cli.pipeline import Pipeline
+            from bounded_sde.cli.stages import Stages
+
+        if threads:
+            torch.set_num_threads(threads)
         outcome = Stages(Pipeline(config), Results(out)).run(self.stage)
         return {"status": outcome.status, "figures": outcome.figures}
 
     def _threads(self, launcher: Any) -> int:
         """This job's share of the cores."""
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cores = os.process_cpu_count() or 1
         if "Slurm" in launcher._target_:
             return int(os.environ.get("SLURM_CPUS_PER_TASK", 1))
         if "Joblib" in launcher._target_:
@@ -82,6 +91,13 @@ class Task:
         else:
             workers = 1 if "Basic" in launcher._target_ else self.jobs
         return max(cores // min(workers, self.jobs), 1)
+
+
+def _check_stage(stage: str, config: dict[str, Any]) -> None:
+    if config["model"] is not None and stage not in ("run", "generate", "evaluate"):
+        raise BsdeError(f"model= is for generate and evaluate, not {stage}")
+    if config["shard"] is not None and stage not in ("simulate", "generate"):
+        raise BsdeError(f"shard: only simulate and generate are split into shards, not {stage}")
 
 
 def _case(stage: str, config: dict[str, Any], hydra: Any) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import os
 import sys
 from typing import NoReturn
 
+from bounded_sde.cli import collector
 from bounded_sde.errors import suggest
 
 STAGES = ("run", "simulate", "import", "label", "train-exit", "train-gen", "generate", "evaluate")
@@ -64,7 +65,8 @@ def _dispatch(stage: str, arguments: list[str]) -> int:
         from bounded_sde.cli.housekeeping import manage_store
 
         return manage_store(arguments)
-    from bounded_sde.cli.launch import launch
+    with collector.paused():
+        from bounded_sde.cli.launch import launch
 
     return launch(stage, arguments)
 

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from bounded_sde.cli.importing import SUMMARY, report_import
 from bounded_sde.cli.pipeline import Pipeline
-from bounded_sde.errors import BsdeError, check_choice, check_list
+from bounded_sde.errors import check_choice, check_list
 from bounded_sde.evaluation.checks import severity
-from bounded_sde.files import paths_file, tracks_file
+from bounded_sde.files import paths_file
 from bounded_sde.files.atomic import require_disk
 from bounded_sde.files.export import write_netcdf, write_table
-from bounded_sde.files.hdf5 import open_checked, read_attributes, to_json
+from bounded_sde.files.hdf5 import open_checked, to_json
 from bounded_sde.files.results import Results
 
 FAILED_VERDICT = 3
@@ -37,7 +38,7 @@ class Stages:
         self._exports = [check_choice(kind, EXPORTS, "generate.export") for kind in exports]
         self._steps: dict[str, tuple[Callable[[], None], list[str]]] = {
             "simulate": (self._simulate, ["trajectories.h5"]),
-            "import": (self._import, ["import.json"]),
+            "import": (self._import, [SUMMARY]),
             "label": (lambda: results.copy(self.store.get(self.training.labels), "labels.h5"), ["labels.h5"]),
             "train-exit": (lambda: results.copy(self.store.get(self.training.exit), "exit.h5"), ["exit.h5"]),
             "train-gen": (
@@ -52,8 +53,6 @@ class Stages:
         chain = self._chain(stage)
         self._check(chain)
         if (shard := self.config["shard"]) is not None:
-            if stage not in ("simulate", "generate"):
-                raise BsdeError(f"shard: only simulate and generate are split into shards, not {stage}")
             (self.training.simulation if stage == "simulate" else self.pipeline.generation).build_shard(shard)
             log.info("shard %d is done; run the stage without shard= to join the shards", shard)
             return self.outcome
@@ -66,10 +65,6 @@ class Stages:
 
     def _chain(self, stage: str) -> list[str]:
         given, case = self.config["model"] is not None, self.pipeline.case
-        if given and stage not in ("run", "generate", "evaluate"):
-            raise BsdeError(f"model= is for generate and evaluate, not {stage}")
-        if stage == "import" and case.data is None:
-            raise BsdeError(f"case {case.name!r} has no `data` to import; see docs/tracks.md")
         if stage != "run":
             return [stage]
         source = "simulate" if case.data is None else "import"
@@ -95,13 +90,7 @@ class Stages:
         self.results.copy(self.store.get(self.training.simulation.artifact), "trajectories.h5")
 
     def _import(self) -> None:
-        summary = read_attributes(self.store.get(self.training.imported), tracks_file.KIND)["summary"]
-        self.results.write("import.json", to_json(summary, indent=1))
-        counts = {key: summary[key] for key in ("tracks", "stay_pairs", "exits", "censored", "gaps")}
-        print("kept " + ", ".join(f"{count:,} {key.replace('_', ' ')}" for key, count in counts.items()))
-        for reason, count in summary["set_aside"].items():
-            print(f"  set aside: {count:,} {reason}")
-        self.outcome.figures |= counts
+        self.outcome.figures |= report_import(self.store.get(self.training.imported), self.results)
 
     def _generate(self) -> None:
         file = self.store.get(self.pipeline.generation.artifact)

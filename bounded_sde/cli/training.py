@@ -9,15 +9,17 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import torch
+
+from bounded_sde.cli.importing import imported
 from bounded_sde.cli.path_jobs import PathJob, PathStage
-from bounded_sde.core.case import PHYSICS, Case
+from bounded_sde.core.case import Case
 from bounded_sde.core.hardware import pick_device
 from bounded_sde.core.tracks import Tracks, tracks_from_paths
 from bounded_sde.files import paths_file, tracks_file
 from bounded_sde.files.atomic import replacing
 from bounded_sde.files.hdf5 import read_attributes, read_tree, write_tree
 from bounded_sde.files.store import Artifact, Store, digest_files
-from bounded_sde.files.tracks import import_tracks, source_files
 from bounded_sde.learning.assembly import assemble
 from bounded_sde.learning.checkpoint import Shelf
 from bounded_sde.learning.dataset import Dataset, require_training_memory
@@ -56,9 +58,7 @@ class Training:
     @cached_property
     def physics(self) -> Tree:
         """All that the case's paths depend on."""
-        spec = self.case.spec
-        explored = any(map(self.case.domain.is_open, range(len(self.case.names))))
-        physics = {key: spec[key] for key in (*PHYSICS, *["start"] * explored) if key in spec}
+        spec, physics = self.case.spec, self.case.physics
         if "sde" in spec:
             _ = self.case.equation  # a clear error if it cannot be imported
             module = importlib.util.find_spec(spec["sde"]["_target_"].rpartition(".")[0])
@@ -79,16 +79,7 @@ class Training:
 
     @cached_property
     def imported(self) -> Artifact:
-        def build(path: Path, notes: Tree) -> None:
-            started = time.perf_counter()
-            tracks, summary = import_tracks(self.case)
-            tracks_file.write_tracks(
-                path, tracks, {**notes, "summary": summary, "seconds": time.perf_counter() - started}
-            )
-
-        files = source_files(self.case)
-        data = {key: value for key, value in self.physics["data"].items() if key not in ("file", "time_context")}
-        return Artifact("import", {"case": {**self.physics, "data": data}}, {"files": digest_files(files)}, build)
+        return imported(self.case, torch.get_num_threads())
 
     @property
     def source(self) -> Artifact:

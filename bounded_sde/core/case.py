@@ -3,15 +3,17 @@
 import keyword
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bounded_sde.core.domains import build_domain
-from bounded_sde.core.equations import Equation, FormulaEquation, ObjectEquation, instantiate
 from bounded_sde.core.formulas import interval, number, positive
 from bounded_sde.core.timegrid import count_steps
 from bounded_sde.errors import BsdeError, check_choice, check_keys, check_list
+
+if TYPE_CHECKING:
+    from bounded_sde.core.equations import Equation
 
 MAX_COORDINATES = 12
 MAX_VARIED = 6
@@ -69,6 +71,8 @@ class Case:
     def equation(self) -> Equation:
         if self.data is not None:
             raise BsdeError(f"case {self.name!r} has `data` and no equation, so it cannot be simulated")
+        from bounded_sde.core.equations import FormulaEquation, ObjectEquation, instantiate  # loads PyTorch
+
         if "sde" in self.spec:
             return ObjectEquation(instantiate(self.spec["sde"]), list(self.vary))
         return FormulaEquation(self.spec, self.names, list(self.vary), self.params)
@@ -81,6 +85,12 @@ class Case:
     def draw_params(self, count: int, stream: np.random.Generator) -> dict[str, np.ndarray]:
         """Each varied parameter, drawn evenly from its range."""
         return {name: stream.uniform(*ends, count) for name, ends in self.vary.items()}
+
+    @property
+    def physics(self) -> dict[str, Any]:
+        """The keys that the case's paths depend on."""
+        explored = any(map(self.domain.is_open, range(len(self.names))))
+        return {key: self.spec[key] for key in (*PHYSICS, *["start"] * explored) if key in self.spec}
 
     def changed(self, **changes: Any) -> Case:
         return Case({**self.spec, **changes})

@@ -6,22 +6,22 @@ import operator
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from bounded_sde.core.arrays import is_array, library
 from bounded_sde.core.vectors import Entry
 from bounded_sde.errors import BsdeError, check_list, suggest
 
 MAX_LENGTH = 2000
 CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
 _UNARY = "sqrt exp expm1 log log1p log10 sin cos tan asin acos atan sinh cosh tanh erf erfc abs sign floor"
-FUNCTIONS: dict[str, tuple[Callable[..., Tensor], int]] = {
-    **{name: (getattr(torch, name), 1) for name in _UNARY.split()},
-    "min": (torch.minimum, 2),
-    "max": (torch.maximum, 2),
-    "atan2": (torch.atan2, 2),
+FUNCTIONS = {  # NumPy's and PyTorch's name for each, and its number of arguments
+    **{name: (name, 1) for name in _UNARY.split()},
+    "min": ("minimum", 2),
+    "max": ("maximum", 2),
+    "atan2": ("atan2", 2),
 }
-CLAMPS: dict[Any, Callable[..., Tensor]] = {torch.minimum: torch.clamp_max, torch.maximum: torch.clamp_min}
+CLAMPS = {"minimum": "max", "maximum": "min"}
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -32,12 +32,14 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.UAdd: operator.pos,
 }
 
-Node = float | str | tuple[Callable[..., Any], list["Node"]]
+type Function = Callable[..., Any] | str
+type Node = float | str | tuple[Function, list[Node]]
 
 
 class Formula:
     """One formula over `variables`. Whatever depends on `constants` alone is worked out at once.
 
+    >>> import torch
     >>> Formula("k * sqrt(x)", "drift[0]", ["x"], {"k": 2})({"x": torch.tensor([9.0])})
     tensor([6.])
     """
@@ -90,11 +92,14 @@ class Formula:
         token = ast.unparse(node.func if isinstance(node, ast.Call) and not node.keywords else node)
         raise BsdeError(f"{self._where}, {token!r} is not allowed; use arithmetic and named functions only")
 
-    def _apply(self, function: Callable[..., Any], operands: list[ast.expr], node: ast.expr) -> Node:
+    def _apply(self, function: Function, operands: list[ast.expr], node: ast.expr) -> Node:
         arguments = [self._read(operand) for operand in operands]
         if not all(isinstance(argument, float) for argument in arguments):
             return function, arguments
-        value = float(function(*(torch.tensor(argument, dtype=torch.float64) for argument in arguments)))
+        if isinstance(function, str):
+            function = getattr(np, function, None) or getattr(math, function)  # NumPy has no erf
+        with np.errstate(all="ignore"):
+            value = float(function(*np.array(arguments)))
         if math.isnan(value):
             raise BsdeError(f"{self._where}, {ast.unparse(node)!r} is not a number")
         return value
@@ -106,13 +111,14 @@ def _evaluate(node: Node, values: Mapping[str, Entry]) -> Entry:
     if isinstance(node, str):
         return values[node]
     function, operands = node
-    arguments = [_evaluate(operand, values) for operand in operands]
-    if function not in OPERATORS.values():  # torch's named functions take tensors only
-        like = next(argument for argument in arguments if isinstance(argument, Tensor))
-        if function in CLAMPS and (bounds := [a for a in arguments if not isinstance(a, Tensor)]):
-            return CLAMPS[function](like, *bounds)  # quicker than against a tensor
-        arguments = [a if isinstance(a, Tensor) else like.new_full((), a) for a in arguments]
-    return function(*arguments)
+    arguments: list[Any] = [_evaluate(operand, values) for operand in operands]
+    if not isinstance(function, str):
+        return function(*arguments)
+    like = next(filter(is_array, arguments))
+    if function in CLAMPS and (bounds := [a for a in arguments if not is_array(a)]):
+        return like.clip(**{CLAMPS[function]: bounds[0]})  # quicker than against a tensor
+    # PyTorch's named functions take tensors only.
+    return getattr(library(like), function)(*(a if is_array(a) else like.new_full((), a) for a in arguments))
 
 
 def number(text: Any, key: str, constants: Mapping[str, float] | None = None, finite: bool = True) -> float:

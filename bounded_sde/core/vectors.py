@@ -5,9 +5,12 @@ serves diagonal and full noise, flat and curved walls.
 """
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
-import torch
-from torch import Tensor
+from bounded_sde.core.arrays import is_array, library
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 type Entry = Tensor | float
 type Vector = Sequence[Entry]
@@ -16,7 +19,7 @@ type Points = Sequence[Tensor] | Tensor  # a tensor is [coordinate, particle]
 
 
 def is_constant(entry: Entry, value: float) -> bool:
-    return not isinstance(entry, Tensor) and entry == value
+    return not is_array(entry) and bool(entry == value)
 
 
 def times(a: Entry, b: Entry) -> Entry:
@@ -41,7 +44,7 @@ def noise_along(normal: Vector, noise: Matrix) -> list[Entry]:
     return [dot(normal, column) for column in zip(*noise, strict=True)]
 
 
-def at_least_tiny(value: Entry, like: Tensor) -> Entry:
+def at_least_tiny(value: Any, like: Tensor) -> Entry:
     """A safe divisor."""
-    tiny = torch.finfo(like.dtype).tiny
-    return value.clamp(min=tiny) if isinstance(value, Tensor) else max(value, tiny)
+    tiny = float(library(like).finfo(like.dtype).tiny)
+    return value.clip(min=tiny) if is_array(value) else max(value, tiny)

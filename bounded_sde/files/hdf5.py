@@ -1,6 +1,5 @@
 """The envelope of every HDF5 file that bsde writes, and nested plain data inside it."""
 
-import io
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -69,12 +68,10 @@ def attributes(group: h5py.Group) -> dict[str, Any]:
 
 
 def write_tree(path: str | Path, kind: str, tree: Mapping[str, Any]) -> None:
-    # Built in memory, because HDF5 does not recover from a full disk.
-    image = io.BytesIO()
-    with h5py.File(image, "w") as file:
+    # Through a Python file, because HDF5's own driver does not recover from a full disk.
+    with open(path, "w+b") as raw, h5py.File(raw, "w") as file:
         stamp(file, kind)
         put(file, tree)
-    Path(path).write_bytes(image.getbuffer())
 
 
 def read_tree(path: str | Path, kind: str) -> dict[str, Any]:

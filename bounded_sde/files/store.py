@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from xxhash import xxh3_128
 
 from bounded_sde.files.atomic import locked, replacing
 
@@ -31,7 +32,7 @@ def digest_files(paths: Iterable[Path]) -> str:
         for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
             if file.is_file():
                 with open(file, "rb") as stream:
-                    digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
+                    digests.append(hashlib.file_digest(stream, xxh3_128).hexdigest())  # SHA-256 is slower than parsing
     return digest(digests)
 
 

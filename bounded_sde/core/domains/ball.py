@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
+from bounded_sde.core.arrays import library
 from bounded_sde.core.domains.base import Contact, Domain
 from bounded_sde.core.formulas import interval, number, positive
 from bounded_sde.core.vectors import Points, at_least_tiny, dot
@@ -27,7 +27,7 @@ class Spheres(Domain):
     def contact(self, x: Points, face: int) -> Contact:
         wall, inward = self._spheres[face]
         offset = [row - middle for row, middle in zip(x, self._center, strict=True)]
-        radius = torch.as_tensor(at_least_tiny(dot(offset, offset), x[0])).sqrt()
+        radius = library(x[0]).sqrt(at_least_tiny(dot(offset, offset), x[0]))
         per_length = inward / radius
         return Contact(inward * (radius - wall), [row * per_length for row in offset])
 

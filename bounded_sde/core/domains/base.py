@@ -1,14 +1,19 @@
-"""What every domain answers: where its walls are, and how to bring a point back inside."""
+"""What every domain answers: where its walls are, and how to bring a point back inside.
+
+Points are PyTorch's tensors, or NumPy's arrays where tracks are imported.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from bounded_sde.core.arrays import is_array, library
 from bounded_sde.core.vectors import Matrix, Points, Vector, at_least_tiny, dot, noise_along, shifted
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Contact(NamedTuple):
@@ -56,7 +61,7 @@ class Domain(ABC):
         for face in faces:
             distance, normal = self.contact(folded, face)
             direction = normal if noise is None else _conormal(normal, noise, distance)
-            folded = shifted(folded, distance.abs() - distance, direction)
+            folded = shifted(folded, abs(distance) - distance, direction)
         return self.confine(folded, previous, faces)
 
     def confine(self, x: list[Tensor], previous: Points, faces: list[int]) -> list[Tensor]:
@@ -64,18 +69,18 @@ class Domain(ABC):
         if not faces:
             return x
         inside = self.clearance(x, faces) > self.rounding(x[0].dtype)
-        return [torch.where(inside, new, old) for new, old in zip(x, previous, strict=True)]
+        return [library(new).where(inside, new, old) for new, old in zip(x, previous, strict=True)]
 
-    def rounding(self, dtype: torch.dtype) -> float:
+    def rounding(self, dtype: Any) -> float:
         """The error of a computed distance."""
         ends = np.abs([self.low, self.high])
-        return float(torch.finfo(dtype).eps * ends[np.isfinite(ends)].max(initial=0))
+        return float(np.finfo(f"f{dtype.itemsize}").eps * ends[np.isfinite(ends)].max(initial=0))
 
     def clearance(self, x: Points, faces: Sequence[int] | None = None) -> Tensor:
         """The signed distance to the nearest of `faces`, or of all faces."""
-        nearest = torch.full_like(x[0], torch.inf)
+        nearest = library(x[0]).full_like(x[0], np.inf)
         for face in range(len(self.kinds)) if faces is None else faces:
-            nearest = torch.minimum(nearest, self.contact(x, face).distance)
+            nearest = library(nearest).minimum(nearest, self.contact(x, face).distance)
         return nearest
 
     def extremes(self, x: Tensor) -> Tensor:
@@ -85,7 +90,7 @@ class Domain(ABC):
     def wrap(self, x: Points) -> list[Tensor]:
         """Points with their periodic coordinates brought into range."""
         return [
-            row - period * ((row - low) * (1 / period)).floor() if period else row
+            row - period * library(row).floor((row - low) * (1 / period)) if period else row
             for row, low, period in zip(x, self.low.tolist(), self.periods.tolist(), strict=True)
         ]
 
@@ -118,7 +123,7 @@ class Domain(ABC):
         return wall
 
     def nearest_outlet(self, x: Points) -> Tensor:
-        return torch.stack([self.contact(x, face).distance for face in self.faces("absorb")]).min(0).indices
+        return library(x[0]).stack([self.contact(x, face).distance for face in self.faces("absorb")], -1).argmin(-1)
 
 
 def _conormal(normal: Vector, noise: Matrix, like: Tensor) -> Vector:
@@ -126,9 +131,9 @@ def _conormal(normal: Vector, noise: Matrix, like: Tensor) -> Vector:
 
     Where no noise reaches the wall it is the normal itself.
     """
-    if all(sum(isinstance(entry, Tensor) or entry != 0 for entry in row) <= 1 for row in (normal, *noise)):
+    if all(sum(is_array(entry) or entry != 0 for entry in row) <= 1 for row in (normal, *noise)):
         sources = zip(*noise, strict=True)
-        if all(sum(isinstance(entry, Tensor) or entry != 0 for entry in column) <= 1 for column in sources):
+        if all(sum(is_array(entry) or entry != 0 for entry in column) <= 1 for column in sources):
             return normal  # independent noises at a wall across one axis
     along = noise_along(normal, noise)
     variance = dot(along, along)

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from bounded_sde.core.arrays import library
 from bounded_sde.core.domains.base import Contact, Domain
 from bounded_sde.core.formulas import interval
 from bounded_sde.core.vectors import Points
 from bounded_sde.errors import BsdeError, check_choice, check_keys, check_list
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 KINDS = ("absorb", "reflect", "clamp", "open", "periodic")
 
@@ -35,8 +37,8 @@ class Box(Domain):
             f"{names[axis]}_{('low', 'high')[side]}" for axis, side, _, kind in self._faces if kind == "absorb"
         )
         self._limits = {
-            dtype: [[_limit(ends[s], kinds[s], ends[1 - s], numbers) for s in (0, 1)] for ends, kinds in axes]
-            for dtype, numbers in ((torch.float32, np.float32), (torch.float64, np.float64))
+            size: [[_limit(ends[s], kinds[s], ends[1 - s], numbers) for s in (0, 1)] for ends, kinds in axes]
+            for size, numbers in ((4, np.float32), (8, np.float64))
         }
 
     @property
@@ -50,23 +52,24 @@ class Box(Domain):
         return Contact(position - x[axis] if side else x[axis] - position, normal)
 
     def extremes(self, x: Tensor) -> Tensor:
-        return torch.stack([x.amin(1), x.amax(1)], 1)
+        return library(x).stack([library(x).amin(x, 1), library(x).amax(x, 1)], 1)
 
     def confine(self, x: list[Tensor], previous: Points, faces: list[int]) -> list[Tensor]:
-        limits = [list(pair) for pair in self._limits[x[0].dtype]]
+        limits = [list(pair) for pair in self._limits[x[0].dtype.itemsize]]
         for face in set(self.faces("absorb")) - set(faces):
             axis, side, *_ = self._faces[face]
             limits[axis][side] = None
         return [
-            row if low is None and high is None else row.clamp(low, high)
+            row if low is None and high is None else row.clip(low, high)
             for row, (low, high) in zip(self.wrap(x), limits, strict=True)
         ]
 
     def project(self, x: Points, outlet: Tensor) -> list[Tensor]:
-        projected = [row.clamp(low, high) for row, low, high in zip(self.wrap(x), self.low, self.high, strict=True)]
+        bounds = zip(self.wrap(x), self.low.tolist(), self.high.tolist(), strict=True)
+        projected = [row.clip(low, high) for row, low, high in bounds]
         for index, face in enumerate(self.faces("absorb")):
             axis, _, position, _ = self._faces[face]
-            projected[axis] = projected[axis].masked_fill(outlet == index, position)
+            projected[axis] = library(outlet).where(outlet == index, position, projected[axis])
         return projected
 
 

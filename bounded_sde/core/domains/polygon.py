@@ -1,16 +1,18 @@
 """Simple polygons, convex or not. Edge i runs from vertex i to the next."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from bounded_sde.core.arrays import columns_at, converted, library
 from bounded_sde.core.domains.base import Contact, Domain
 from bounded_sde.core.formulas import number
-from bounded_sde.core.vectors import Points
+from bounded_sde.core.vectors import Points, at_least_tiny
 from bounded_sde.errors import BsdeError, check_choice, check_keys, check_list
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 KEY = "case.domain.polygon"
 MAX_EDGES = 128
@@ -40,8 +42,8 @@ class Polygon(Domain):
         # Beyond an edge's end, the sum of the normals that meet there tells inside from outside.
         neighbours = np.roll(normal, 1, axis=0), np.roll(normal, -1, axis=0)
         table = np.hstack([start, span, span / length**2, normal, *neighbours]).T
-        self._edges = [torch.tensor(np.ascontiguousarray(table[:, kinds == kind])) for kind in self.kinds]
-        self._placed: dict[tuple[int, torch.device, torch.dtype], Tensor] = {}
+        self._edges = [np.ascontiguousarray(table[:, kinds == kind]) for kind in self.kinds]
+        self._placed: dict[tuple[int, Any, Any], Tensor] = {}
 
     def contact(self, x: Points, face: int) -> Contact:
         distance, normal = self._contact_alone(x, face)
@@ -49,46 +51,45 @@ class Polygon(Domain):
             return Contact(distance, normal)
         # Only the nearest edge of all can say that a point is outside.
         other = self._contact_alone(x, 1 - face).distance
-        flip = 1 - 2 * ((distance < 0) & (other.abs() < distance.abs())).to(distance.dtype)
+        flip = 1 - 2 * converted((distance < 0) & (abs(other) < abs(distance)), distance.dtype)
         return Contact(flip * distance, [flip * entry for entry in normal])
 
     def wall_at(self, x: Points, outlet: Tensor) -> Tensor:
         return self._nearest_edge(x, self.faces("absorb")[0])
 
     def outlet_of(self, wall: Tensor) -> Tensor:
-        return torch.zeros_like(wall)
+        return library(wall).zeros_like(wall)
 
     def _table(self, face: int, like: Tensor) -> Tensor:
         key = face, like.device, like.dtype
         if key not in self._placed:
-            self._placed[key] = self._edges[face].to(like)
+            self._placed[key] = library(like).asarray(self._edges[face], dtype=like.dtype, device=like.device)
         return self._placed[key]
 
     def _nearest_edge(self, x: Points, face: int) -> Tensor:
         """Found by two minima down the edges, which vectorise across particles as argmin does not."""
-        table = self._table(face, x[0])
-        across, up, _ = _offsets(x[0].detach(), x[1].detach(), table[:, :, None])
+        xp, table = library(x[0]), self._table(face, x[0])
+        across, up, _ = _offsets(x[0], x[1], table[:, :, None])
         squares = across * across + up * up
-        edges = torch.arange(table.shape[1], dtype=squares.dtype, device=squares.device)[:, None]
-        farther = (squares - squares.amin(0)).sign().nan_to_num()
-        return (edges + MAX_EDGES * farther).amin(0).long()
+        edges = xp.arange(table.shape[1], dtype=squares.dtype, device=squares.device)[:, None]
+        farther = xp.nan_to_num(xp.sign(squares - xp.amin(squares, 0)))
+        return converted(xp.amin(edges + MAX_EDGES * farther, 0), xp.int64)
 
     def _contact_alone(self, x: Points, face: int) -> Contact:
-        table = self._table(face, x[0])
-        edge = table.gather(1, self._nearest_edge(x, face).expand(len(table), -1))
+        xp, edge = library(x[0]), columns_at(self._table(face, x[0]), self._nearest_edge(x, face))
         across, up, along = _offsets(x[0], x[1], edge)
-        first, last = 1 - along.detach().ceil(), along.detach().floor()  # 1 beyond that end, else 0
+        first, last = 1 - xp.ceil(along), xp.floor(along)  # 1 beyond that end, else 0
         guide = [edge[6 + i] + first * edge[8 + i] + last * edge[10 + i] for i in (0, 1)]
-        side = 2 * (across * guide[0] + up * guide[1]).detach().sign().clamp(max=0) + 1
-        distance = side * (across * across + up * up).clamp(min=torch.finfo(up.dtype).tiny).sqrt()
-        normal = [edge[6 + i].lerp((across, up)[i] / distance, first + last) for i in (0, 1)]
+        side = 2 * xp.sign(across * guide[0] + up * guide[1]).clip(max=0) + 1
+        distance = side * xp.sqrt(at_least_tiny(across * across + up * up, up))
+        normal = [xp.where(first + last > 0, (across, up)[i] / distance, edge[6 + i]) for i in (0, 1)]
         return Contact(distance, normal)
 
 
 def _offsets(x: Tensor, y: Tensor, edge: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """From an edge's nearest point to (x, y), and the share of the edge at which that point lies."""
     across, up = x - edge[0], y - edge[1]
-    along = (across * edge[4] + up * edge[5]).clamp(0, 1)
+    along = (across * edge[4] + up * edge[5]).clip(0, 1)
     return across - along * edge[2], up - along * edge[3], along
 
 

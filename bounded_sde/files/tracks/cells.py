@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bounded_sde.errors import BsdeError
 from bounded_sde.files.tracks.settings import KEY, Settings
 from bounded_sde.files.tracks.table import Clock, numeric
+
+if TYPE_CHECKING:  # slow to load, and a table of plain numbers does without it
+    import pandas as pd
 
 BLANKS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "None", "null", "NULL", "<NA>"]
 SUMMARIES = ["total", "totals", "sum", "mean", "average"]  # rows that spreadsheets add below the data
@@ -57,6 +59,8 @@ def holds_dates(column: Column, settings: Settings) -> bool:
 
 def dates(column: Column, settings: Settings) -> tuple[np.ndarray, Clock]:
     """Seconds since the earliest date. One with no time zone is taken as UTC."""
+    import pandas as pd
+
     codes, labels = categories(column)
     format = settings.date_format or "ISO8601"
     moments = pd.to_datetime(labels, format=format, utc=True, errors="coerce")
@@ -72,6 +76,8 @@ def dates(column: Column, settings: Settings) -> tuple[np.ndarray, Clock]:
 
 def categories(column: Column) -> tuple[np.ndarray, pd.Index]:
     """Each row's index into the column's distinct values; -1 for a blank."""
+    import pandas as pd
+
     encoded = pc.dictionary_encode(column.cells).combine_chunks()
     labels = encoded.dictionary
     if _is_text(labels):
@@ -84,8 +90,10 @@ def identities(column: Column) -> tuple[np.ndarray, np.ndarray | None, np.ndarra
     """Integers in the order of the ids, the id of each if it differs, and the mask of rows with none."""
     if pa.types.is_signed_integer(column.cells.type):
         if not column.cells.null_count:
-            return column.cells.to_numpy(), None, np.zeros(len(column.cells), bool)
+            return _array(column.cells), None, np.zeros(len(column.cells), bool)
         return column.cells.fill_null(0).to_numpy(), None, column.cells.is_null().to_numpy()
+    import pandas as pd
+
     codes, labels = categories(column)
     if _is_text(column.cells):
         labels = labels.where(~labels.str.lower().isin(SUMMARIES))
@@ -109,7 +117,16 @@ def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 def _values(cells: pa.ChunkedArray) -> np.ndarray:
     if pa.types.is_duration(cells.type):
         return np.asarray(cells.to_numpy() / np.timedelta64(1, "s"))
-    return numeric((cells.cast(pa.float64()) if _is_text(cells) else cells).to_numpy())
+    return numeric(_array(cells.cast(pa.float64()) if _is_text(cells) else cells))
+
+
+def _array(cells: pa.ChunkedArray) -> np.ndarray:
+    """Arrow's own conversion loads pandas, and is several times slower to join chunks."""
+    plain = pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
+    if cells.null_count or not (plain and len(cells)):
+        return cells.to_numpy()
+    chunks = [np.from_dlpack(chunk) for chunk in cells.chunks]
+    return chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
 
 
 def _decimal_mark(columns: Sequence[Column]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from netCDF4 import date2num, num2date
+from cftime import date2num, num2date
 
 from bounded_sde.files.tracks.table import Clock, numeric
 

@@ -1,12 +1,12 @@
 """From a case's files to `Tracks`, with an account of every row."""
 
+import os
 from collections import Counter
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 
 from bounded_sde.core.case import Case
 from bounded_sde.core.domains import Domain
@@ -23,9 +23,9 @@ from bounded_sde.files.tracks.tidying import TidyFile, tidy
 MOST_IRREGULAR = 0.05  # the share of steps that may miss dt_obs before a tolerance must be stated
 
 
-def import_tracks(case: Case) -> tuple[Tracks, dict[str, Any]]:
+def import_tracks(case: Case, threads: int | None = None) -> tuple[Tracks, dict[str, Any]]:
     """The case's tracks, and a summary of what was kept and what was set aside."""
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+    with ThreadPoolExecutor(threads or os.process_cpu_count()) as pool:
         return _import(case, pool)
 
 

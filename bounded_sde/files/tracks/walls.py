@@ -1,9 +1,9 @@
 """Where observed points lie with respect to the domain's walls."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import torch
 
 from bounded_sde.core.domains import Domain
 from bounded_sde.files.tracks.table import FIRST_WALL, LARGEST
@@ -31,16 +31,17 @@ def beyond(domain: Domain, state: Sequence[np.ndarray], *kinds: str, touching: b
     found = np.zeros(len(state[0]), bool)
     if not (faces := domain.faces(*kinds)):
         return found
-    dtype = torch.float32 if np.result_type(*state) == np.float32 else torch.float64
+    dtype = np.result_type(*state)
     # A point on a curved wall is on it only up to rounding.
     slack = 4 * domain.rounding(dtype) + 1e-6 * (domain.high - domain.low).max() if domain.curved else 0
     # A box is its own bounding box, and comparing is much cheaper than measuring.
     suspects = np.arange(len(found)) if domain.curved else np.flatnonzero(~_in_bounds(domain, state))
     for start in range(0, len(suspects), CHUNK):
         rows = suspects[start : start + CHUNK]
-        x = [torch.from_numpy(column[rows]).to(dtype) for column in state]
+        x: list[Any] = [column[rows].astype(dtype, copy=False) for column in state]
         for face in faces:
-            distance = domain.contact(x, face).distance.numpy()
+            with np.errstate(all="ignore"):  # a cell may hold NaN, or NetCDF's filling
+                distance: Any = domain.contact(x, face).distance
             found[rows] |= distance <= slack if touching else distance < -slack
     return found
 
@@ -64,10 +65,10 @@ def onto_walls(domain: Domain, places: np.ndarray, ending: np.ndarray) -> tuple[
     walls, projected = np.empty(len(places), np.int16), np.empty_like(places)
     for start in range(0, len(places), CHUNK):
         rows = slice(start, start + CHUNK)
-        x = list(torch.tensor(places[rows]).T)
-        named = torch.tensor(ending[rows]).long() - FIRST_WALL
-        outlet = torch.where(named >= 0, domain.outlet_of(named), domain.nearest_outlet(x))
-        walls[rows] = torch.where(named >= 0, named, domain.wall_at(x, outlet)).numpy()
-        projected[rows] = torch.stack(domain.project(x, outlet), 1).numpy()
+        x: Any = places[rows].T
+        named: Any = ending[rows] - FIRST_WALL
+        outlet: Any = np.where(named >= 0, domain.outlet_of(named), domain.nearest_outlet(x))
+        walls[rows] = np.where(named >= 0, named, domain.wall_at(x, outlet))
+        projected[rows].T[:] = domain.project(x, outlet)
     # Projecting a point that is on its wall already would only add rounding.
     return walls, np.where(beyond(domain, list(places.T), "absorb")[:, None], projected, places)
