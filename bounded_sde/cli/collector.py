@@ -5,7 +5,10 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-atexit.register(gc.freeze)
+
+def skip_at_exit() -> None:
+    """Not for a stage that may compile: Triton would report its objects as leaked."""
+    atexit.register(gc.freeze)
 
 
 @contextmanager

@@ -65,6 +65,8 @@ def _dispatch(stage: str, arguments: list[str]) -> int:
         from bounded_sde.cli.housekeeping import manage_store
 
         return manage_store(arguments)
+    if stage == "import":
+        collector.skip_at_exit()
     with collector.paused():
         from bounded_sde.cli.launch import launch
 
