@@ -8,10 +8,12 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.path import Path as Outline
 
 from bounded_sde.core.case import Case
+from bounded_sde.core.domains import build_domain
 from bounded_sde.errors import BsdeError
-from bounded_sde.files.tracks import import_tracks, pieces, source_files, tidying
+from bounded_sde.files.tracks import import_tracks, pieces, source_files, tidying, walls
 
 UNIT = {"box": {"x": {"range": [0, 1], "walls": "absorb"}}}
 STATUS = {"column": "status", "values": ["lost"]}
@@ -241,3 +243,16 @@ def test_skipping_routine_rows_changes_nothing(load, seed, exit, dt_obs, piece):
 def test_a_file_whose_every_track_is_set_aside_says_why(load):
     with pytest.raises(BsdeError, match="3 rows of tracks that repeat a time"):
         load(track([0, 1, 1]), duplicates="set_aside")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_large_table_is_inside_a_polygon_where_matplotlib_says(dtype):
+    stream = np.random.default_rng(0)
+    corners = stream.uniform(0.2, 1, 17) * np.exp(2j * np.pi * np.arange(17) / 17)
+    vertices = np.stack([5 + 3 * corners.real, corners.imag], 1)
+    domain = build_domain({"polygon": {"vertices": vertices.tolist(), "walls": "absorb"}}, "xy", {})
+    points = stream.uniform((1, -1.2), (9, 1.2), (50_000, 2)).astype(dtype)
+    points[:3, 0] = np.nan, 9.97e36, -np.inf
+    clear = np.append([True] * 3, np.abs(domain.clearance(points[3:].T)) > 1e-4)
+    inside = walls.well_inside(domain, list(points.T))
+    np.testing.assert_array_equal(inside[clear], Outline(vertices).contains_points(points[clear]))

@@ -105,3 +105,15 @@ def test_line_breaks_in_a_cell_make_no_rows_wherever_a_large_file_is_cut(tmp_pat
     rows = "".join(f'{row // 10},{row % 10},0.5,"as in\n7,77,0.25,then"\n' for row in range(80_000))
     tracks, summary = load(tmp_path, f"id,time,x,remark{'s' * shift}\n{rows}")
     assert summary["rows"] == 80_000 and (tracks.state == 0.5).all()
+
+
+@pytest.mark.parametrize("late", ["1.234", "1.234,5", "1,2,3"])
+def test_a_decimal_comma_at_the_top_excuses_no_odd_number_further_down(tmp_path, late):
+    rows = "".join(f"1;{time};0,5\n" for time in range(200))
+    with pytest.raises(BsdeError, match="data row 201, is not a plain number"):
+        load(tmp_path, f"id;time;x\n{rows}1;200;{late}\n")
+
+
+def test_a_decimal_comma_in_one_column_holds_for_the_others(tmp_path):
+    tracks, _ = load(tmp_path, "id;time;x\n1;0;\xa01,234\n1;0,5;\xa02,345\n", dt_obs=0.5)
+    assert tracks.state[:, 0].tolist() == [1.234, 2.345]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -35,16 +36,12 @@ def numbers(columns: Sequence[Column], settings: Settings) -> list[np.ndarray]:
             pass  # padded, or written with commas
     text = [Column(column.name, _trimmed(column.cells)) for column in columns if _is_text(column.cells)]
     mark = settings.decimal or _decimal_mark(text)
-    parsed = {}
-    for name, cells in text:
-        row = pc.index(pc.match_substring_regex(cells, NUMBER.format(mark)), False).as_py()
-        if row >= 0:
-            raise BsdeError(
-                f"{KEY}.file: {cells[row].as_py()!r} in column {name!r}, data row {row + 1:,}, is not a "
-                f"plain number such as -1234{mark}5; mend it, or set {KEY}.decimal"
-            )
-        parsed[name] = pc.replace_substring(cells, ",", ".")
+    parsed = {column.name: _parsed(column, mark) for column in text}
     return [_values(parsed.get(name, cells)) for name, cells in columns]
+
+
+def shows_decimal_comma(cell: str) -> bool:
+    return bool(re.match(NUMBER.format(","), cell) and re.search(r"\d,\d", cell) and not re.match(THOUSANDS, cell))
 
 
 def holds_dates(column: Column, settings: Settings) -> bool:
@@ -129,10 +126,23 @@ def _array(cells: pa.ChunkedArray) -> np.ndarray:
     return chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
 
 
+def _parsed(column: Column, mark: str) -> pa.ChunkedArray:
+    name, cells = column
+    if mark == "." or not pc.any(pc.match_substring(cells, ".")).as_py():
+        with suppress(pa.ArrowInvalid):
+            return (cells if mark == "." else pc.replace_substring(cells, ",", ".")).cast(pa.float64())
+    row = pc.index(pc.match_substring_regex(cells, NUMBER.format(mark)), False).as_py()
+    raise BsdeError(
+        f"{KEY}.file: {cells[row].as_py()!r} in column {name!r}, data row {row + 1:,}, is not a "
+        f"plain number such as -1234{mark}5; mend it, or set {KEY}.decimal"
+    )
+
+
 def _decimal_mark(columns: Sequence[Column]) -> str:
     doubtful = None
     for name, cells in columns:
-        commas = cells.filter(pc.match_substring_regex(cells, r"\d,\d"))
+        commas = cells.filter(pc.match_substring(cells, ","))  # far quicker than the pattern
+        commas = commas.filter(pc.match_substring_regex(commas, r"\d,\d"))
         if len(commas):
             if not pc.all(pc.match_substring_regex(commas, THOUSANDS)).as_py():
                 return ","

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable
+from copy import copy
 from itertools import islice
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from bounded_sde.errors import BsdeError
-from bounded_sde.files.tracks.cells import BLANKS, NUMBER
+from bounded_sde.files.tracks.cells import BLANKS, NUMBER, shows_decimal_comma
 from bounded_sde.files.tracks.layouts import KNOWN, Layout, build_table, find_layout
 from bounded_sde.files.tracks.names import plain
 from bounded_sde.files.tracks.settings import KEY, Settings
@@ -36,22 +37,35 @@ def read(path: Path, settings: Settings) -> Table:
     if top + 1 == len(lines) < HEAD_LINES:
         raise BsdeError(f"{KEY}.file: there are no rows of numbers below the header")
 
+    numeric = measured[:-1] if settings.date_format else measured
+    rows = (dict(enumerate(_split(line, separator))) for line in lines[top + 1 :])
+    if settings.decimal is None and any(shows_decimal_comma(row.get(at, "")) for row in rows for at in numeric):
+        settings = copy(settings)  # the next file may differ
+        settings.decimal = ","
+    mark = settings.decimal or "."
+
     # Clean numbers are parsed as they are read, which is faster and smaller than going through text.
-    types = {}
-    if settings.decimal != "," and settings.date_format is None:
-        types = {at: pa.float64() for at in measured if re.match(NUMBER.format("."), first.get(at, ""))}
+    types = {at: pa.float64() for at in numeric if re.match(NUMBER.format(mark), first.get(at, ""))}
+    if "status" in layout.roles:
+        types.setdefault(layout.roles["status"][0], pa.dictionary(pa.int32(), pa.string()))
     if first.get(track := layout.roles["track"][0], "").isdigit():
         types[track] = pa.int64()
     types = {at: types[found[0]] for found in layout.roles.values() if found[0] in types for at in found}
     try:
-        data = _parse(path, layout, top + 1, separator, types, None)
+        data = _parse(path, layout, top + 1, separator, types, mark)
     except pa.ArrowInvalid:
         data = _parse_untidy(path, layout, top + 1, separator)
     return build_table(layout, data, settings, {})
 
 
 def _parse(
-    path: Path, layout: Layout, skip: int, separator: str, types: dict[int, pa.DataType], on_ragged: Callable | None
+    path: Path,
+    layout: Layout,
+    skip: int,
+    separator: str,
+    types: dict[int, pa.DataType],
+    mark: str = ".",
+    on_ragged: Callable | None = None,
 ) -> dict[int, pa.ChunkedArray]:
     """The layout's columns by position, as text unless `types` says otherwise."""
     wanted = {str(at): types.get(at, pa.string()) for at in layout.positions}
@@ -62,7 +76,11 @@ def _parse(
         arrow_csv.ReadOptions(use_threads=on_ragged is None, skip_rows=skip, column_names=names),
         arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged),
         arrow_csv.ConvertOptions(
-            include_columns=list(wanted), column_types=wanted, null_values=BLANKS, strings_can_be_null=True
+            include_columns=list(wanted),
+            column_types=wanted,
+            null_values=BLANKS,
+            strings_can_be_null=True,
+            decimal_point=mark,
         ),
     )
     return dict(zip(layout.positions, data.columns, strict=True))
@@ -79,7 +97,7 @@ def _parse_untidy(path: Path, layout: Layout, skip: int, separator: str) -> dict
         return "error"
 
     try:
-        return _parse(path, layout, skip, separator, {}, judge)
+        return _parse(path, layout, skip, separator, {}, on_ragged=judge)
     except pa.ArrowInvalid:
         if not ragged:
             raise

@@ -1,14 +1,17 @@
 """Where observed points lie with respect to the domain's walls."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from bounded_sde.core.domains import Domain
+from bounded_sde.core.domains.polygon import Polygon
 from bounded_sde.files.tracks.table import FIRST_WALL, LARGEST
 
 CHUNK = 1 << 15  # stays in the cache, and bounds a polygon's table of rows by edges
+CELLS = 128  # across a polygon
 
 
 def well_inside(domain: Domain, state: Sequence[np.ndarray]) -> np.ndarray:
@@ -34,8 +37,7 @@ def beyond(domain: Domain, state: Sequence[np.ndarray], *kinds: str, touching: b
     dtype = np.result_type(*state)
     # A point on a curved wall is on it only up to rounding.
     slack = 4 * domain.rounding(dtype) + 1e-6 * (domain.high - domain.low).max() if domain.curved else 0
-    # A box is its own bounding box, and comparing is much cheaper than measuring.
-    suspects = np.arange(len(found)) if domain.curved else np.flatnonzero(~_in_bounds(domain, state))
+    suspects = _suspects(domain, state)
     for start in range(0, len(suspects), CHUNK):
         rows = suspects[start : start + CHUNK]
         x: list[Any] = [column[rows].astype(dtype, copy=False) for column in state]
@@ -44,6 +46,26 @@ def beyond(domain: Domain, state: Sequence[np.ndarray], *kinds: str, touching: b
                 distance: Any = domain.contact(x, face).distance
             found[rows] |= distance <= slack if touching else distance < -slack
     return found
+
+
+def _suspects(domain: Domain, state: Sequence[np.ndarray]) -> np.ndarray:
+    """The points that may be on a wall or beyond it. Ruling one out is much cheaper than measuring."""
+    if not domain.curved:  # a box is its own bounding box
+        return np.flatnonzero(~_in_bounds(domain, state))
+    if not isinstance(domain, Polygon) or len(state[0]) < CELLS**2:
+        return np.arange(len(state[0]))
+    with np.errstate(all="ignore"):  # whatever becomes of a point out of bounds, it is a suspect
+        scaled = zip(state, domain.low, CELLS / (domain.high - domain.low), strict=True)
+        across, up = (((column - low) * scale).astype(np.int32) for column, low, scale in scaled)
+    return np.flatnonzero(~(_inner_cells(domain).take(across * CELLS + up, mode="clip") & _in_bounds(domain, state)))
+
+
+@lru_cache(maxsize=1)
+def _inner_cells(domain: Domain) -> np.ndarray:
+    """The flat mask of the cells of the bounding box that are well clear of every wall."""
+    size = (domain.high - domain.low) / CELLS
+    centres: Any = (domain.low + size * (np.indices((CELLS, CELLS)).reshape(2, -1).T + 0.5)).T
+    return np.asarray(domain.clearance(centres)) > np.hypot(*size) + 8 * domain.rounding(np.dtype(np.float32))
 
 
 def wrap(domain: Domain, state: np.ndarray) -> None:
