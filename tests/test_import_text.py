@@ -101,7 +101,8 @@ def test_dates_become_seconds(tmp_path, first, second, format):
 
 
 @pytest.mark.parametrize("shift", range(0, 30, 6))
-def test_line_breaks_in_a_cell_make_no_rows_wherever_a_large_file_is_cut(tmp_path, shift):
+def test_line_breaks_in_a_cell_make_no_rows_wherever_a_large_file_is_cut(tmp_path, shift, monkeypatch):
+    monkeypatch.setattr("bounded_sde.files.tracks.text.BLOCK", 1 << 20)
     rows = "".join(f'{row // 10},{row % 10},0.5,"as in\n7,77,0.25,then"\n' for row in range(80_000))
     tracks, summary = load(tmp_path, f"id,time,x,remark{'s' * shift}\n{rows}")
     assert summary["rows"] == 80_000 and (tracks.state == 0.5).all()

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import hydra
+from hydra._internal.hydra import Hydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
@@ -42,6 +43,8 @@ def launch(stage: str, arguments: list[str]) -> int:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # errors reach `main`, which words them
     # Hydra 1.3 gives argparse a help text that is not a string, which Python 3.14 checks and refuses.
     argparse.ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
+    # It would compose the whole config twice, the first time only to learn what the flags say already.
+    Hydra.get_mode = lambda *_, **__: None  # type: ignore[method-assign]
     sys.argv = ["bsde", *flags, *QUIET, *overrides]
     run = hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")(job)
     if not sweeping or {"-c", "--cfg"} & {*flags}:

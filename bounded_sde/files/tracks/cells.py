@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -123,7 +124,12 @@ def _array(cells: pa.ChunkedArray) -> np.ndarray:
     if cells.null_count or not (plain and len(cells)):
         return cells.to_numpy()
     chunks = [np.from_dlpack(chunk) for chunk in cells.chunks]
-    return chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
+    if len(chunks) == 1:
+        return chunks[0]
+    joined, starts = np.empty(len(cells), chunks[0].dtype), np.cumsum([len(chunk) for chunk in chunks[:-1]])
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        list(pool.map(np.copyto, np.split(joined, starts), chunks))
+    return joined
 
 
 def _parsed(column: Column, mark: str) -> pa.ChunkedArray:

@@ -20,8 +20,7 @@ def complete_rows(table: Table) -> Table:
 def in_order(table: Table, settings: Settings, file: str) -> Table:
     """For a table whose rows are already grouped by track."""
     if (shortest := table.step.min(initial=np.inf)) < 0:
-        by_time = np.argsort(table.time)
-        table = table.take(by_time[stable_order(table.track[by_time])])
+        table = table.take(full_order(table.track, table.time))
         shortest = table.step.min()
     if shortest > 0:
         return table
@@ -34,6 +33,11 @@ def in_order(table: Table, settings: Settings, file: str) -> Table:
         f"{file}: track {name!r} has two rows at time {time:.12g}, as a track that splits has; "
         f"check {KEY}.track and {KEY}.time, or set {KEY}.duplicates: set_aside to leave such tracks out"
     )
+
+
+def full_order(track: np.ndarray, time: np.ndarray) -> np.ndarray:
+    by_time = np.argsort(time)
+    return by_time.take(stable_order(track.take(by_time)))
 
 
 def stable_order(track: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from bounded_sde.files.tracks.ordering import stable_order
+from bounded_sde.files.tracks.ordering import full_order, stable_order
 from bounded_sde.files.tracks.table import Table, ranges
 
 PIECE = 1 << 19  # rows, before rounding to whole tracks
@@ -15,7 +15,7 @@ SORTED_TOGETHER = 1 << 16
 
 
 def cut(table: Table, pool: Executor) -> list[Table]:
-    """Pieces and their rows come in order of track, and otherwise as in the file."""
+    """Pieces and their rows come in order of track, but not always of time."""
 
     def descends(start: int) -> bool:
         track = table.track[start : start + PIECE + 1]
@@ -52,7 +52,9 @@ def _sorted_by_track(table: Table, pool: Executor) -> Table:
         rows = ranges(*map(np.concatenate, zip(*own, strict=True)))
         # Reading in the file's order and then shuffling in the cache beats one scattered read.
         columns = [column.take(rows) for column in table.columns]
-        order = stable_order(columns[0])
+        track, time = columns[:2]
+        # Where times are shuffled too, sorting by them here spares a slower pass later.
+        order = full_order(track, time) if (np.diff(time[track == track[0]]) < 0).any() else stable_order(track)
         for column, out in zip(columns, ordered, strict=True):
             column.take(order, out=out[offsets[bin] : offsets[bin + 1]], mode="wrap")  # "raise" would buffer
 

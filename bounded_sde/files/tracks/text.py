@@ -20,6 +20,7 @@ from bounded_sde.files.tracks.table import Table
 
 SEPARATORS = ",;\t|"
 HEAD_LINES = 100
+BLOCK = 1 << 22  # bytes
 
 
 def read(path: Path, settings: Settings) -> Table:
@@ -55,7 +56,10 @@ def read(path: Path, settings: Settings) -> Table:
         data = _parse(path, layout, top + 1, separator, types, mark)
     except pa.ArrowInvalid:
         data = _parse_untidy(path, layout, top + 1, separator)
-    return build_table(layout, data, settings, {})
+    table = build_table(layout, data, settings, {})
+    del data
+    pa.default_memory_pool().release_unused()  # NumPy cannot reuse what Arrow's pool holds on to
+    return table
 
 
 def _parse(
@@ -73,7 +77,7 @@ def _parse(
     # A thread of Arrow's that still holds a Python function when Python exits would abort the process.
     data = arrow_csv.read_csv(
         path,
-        arrow_csv.ReadOptions(use_threads=on_ragged is None, skip_rows=skip, column_names=names),
+        arrow_csv.ReadOptions(use_threads=on_ragged is None, block_size=BLOCK, skip_rows=skip, column_names=names),
         arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged),
         arrow_csv.ConvertOptions(
             include_columns=list(wanted),
