@@ -26,7 +26,9 @@ from bounded_sde.core.case import Case
 from bounded_sde.files.tracks import import_tracks
 
 FRAMES = 100
-FILES = ["by_track.csv", "by_frame.csv", "by_track.parquet", "by_frame.parquet", "plain.nc", "compressed.nc"]
+FILES = [f"{name}.csv" for name in ("by_track", "by_frame", "shuffled", "commas")]
+FILES += ["by_track.parquet", "by_frame.parquet", "plain.nc", "compressed.nc"]
+OPTIONS = {"commas.csv": {"sep": ";", "decimal": ","}}
 READERS = {".csv": "pandas.read_csv", ".parquet": "pandas.read_parquet", ".nc": "xarray.load_dataset"}
 
 
@@ -43,6 +45,9 @@ def write_files(folder: Path, rows: int) -> None:
     for order, ordered in ("track", table), ("frame", table.sort_values("frame", kind="stable")):
         ordered.to_csv(folder / f"by_{order}.csv", index=False, float_format="%.7g")
         ordered.to_parquet(folder / f"by_{order}.parquet", index=False)
+    table.sample(frac=1, random_state=0).to_csv(folder / "shuffled.csv", index=False)
+    gapped = table.sample(frac=0.95, random_state=0).sort_index()
+    gapped.to_csv(folder / "commas.csv", index=False, **OPTIONS["commas.csv"])
     x, y = ((("trajectory", "time"), np.where(seen, walk, np.nan).astype(np.float32)) for walk in walks)
     grid = xr.Dataset({"x": x, "y": y}, {"time": np.arange(FRAMES)})
     grid.to_netcdf(folder / "plain.nc")
@@ -55,13 +60,15 @@ def case_of(path: Path) -> dict[str, Any]:
 
 
 def call(path: Path, importing: bool) -> object:
-    return import_tracks(Case(case_of(path))) if importing else resolve_name(READERS[path.suffix])(path)
+    if importing:
+        return import_tracks(Case(case_of(path)))
+    return resolve_name(READERS[path.suffix])(path, **OPTIONS.get(path.name, {}))
 
 
 def command(path: Path, importing: bool) -> float:
     """The seconds that a new process takes. An import begins with an empty store."""
     reader = READERS[path.suffix]
-    read = ["-c", f"import {reader.partition('.')[0]}; {reader}({str(path)!r})"]
+    read = ["-c", f"import {reader.partition('.')[0]}; {reader}({str(path)!r}, **{OPTIONS.get(path.name, {})})"]
     arguments = ["-m", "bounded_sde", "import", "--config-dir", ".", "case=walks"] if importing else read
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "case").mkdir()

@@ -256,3 +256,13 @@ def test_a_large_table_is_inside_a_polygon_where_matplotlib_says(dtype):
     clear = np.append([True] * 3, np.abs(domain.clearance(points[3:].T)) > 1e-4)
     inside = walls.well_inside(domain, list(points.T))
     np.testing.assert_array_equal(inside[clear], Outline(vertices).contains_points(points[clear]))
+
+
+@pytest.mark.parametrize("dt_obs", [1, 2])
+def test_shuffling_a_table_of_many_pieces_changes_nothing(load, dt_obs):
+    stream = np.random.default_rng(0)
+    rows = [(id, time, stream.random(), "ok") for id in range(30) for time in range(20) if stream.random() < 0.9]
+    tracks, summary = load(rows, dt_obs, UNIT, "outside")
+    with patch.multiple(pieces, SORTED_TOGETHER=32, PIECE=64):
+        shuffled, again = load([rows[at] for at in stream.permutation(len(rows))], dt_obs, UNIT, "outside")
+    np.testing.assert_equal((vars(shuffled), again), (vars(tracks), summary))

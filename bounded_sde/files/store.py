@@ -15,7 +15,7 @@ from xxhash import xxh3_128
 
 from bounded_sde.files.atomic import locked, replacing
 
-METHOD_VERSION = 6  # raise it whenever the same settings would give another result
+METHOD_VERSION = 7  # raise it whenever the same settings would give another result
 _ENTRY = re.compile(r"\.?(?P<name>(?P<stage>[a-z-]+)-[0-9a-f]{20})\.h5(?P<partial>\.partial)?")
 
 log = logging.getLogger(__name__)

@@ -26,9 +26,25 @@ def cut(table: Table, pool: Executor) -> list[Table]:
         cuts = np.arange(0, len(table), PIECE // max(table.track.shape[1], 1) + 1)
     else:
         if any(pool.map(descends, range(0, len(table), PIECE))):
-            table = _sorted_by_track(table, pool)
+            table = _sorted_by_track(_clustered(table, pool), pool)
         cuts = np.unique(np.searchsorted(table.track, table.track[::PIECE]))
     return [table.take(slice(*ends)) for ends in pairwise([*cuts, len(table)])]
+
+
+def _clustered(table: Table, pool: Executor) -> Table:
+    """Shuffled rows sorted within short stretches of the file, since fetching each from afar is far slower."""
+    if 4 * np.count_nonzero(np.diff(table.track[:PIECE]) < 0) < PIECE:
+        return table
+
+    def sort(start: int) -> None:
+        rows = slice(start, start + PIECE)
+        order = stable_order(table.track[rows])
+        for column, out in zip(table.columns, clustered, strict=True):
+            column[rows].take(order, out=out[rows], mode="wrap")
+
+    clustered = [np.empty_like(column) for column in table.columns]
+    list(pool.map(sort, range(0, len(table), PIECE)))
+    return table.with_columns(clustered)
 
 
 def _sorted_by_track(table: Table, pool: Executor) -> Table:

@@ -119,14 +119,14 @@ def _find_header(lines: list[str], settings: Settings) -> tuple[int, str]:
     """The first line, and the separator, that give the most of the names that are looked for."""
     named = [*settings.names, settings.track, settings.time, settings.exit_column]
     wanted = {plain(name) for name in named if name}
-    known = {plain(name) for names in KNOWN.values() for name in names}
+    formats = [set(map(plain, names)) for names in KNOWN.values()]
     best, found = 0, None
     for number, line in enumerate(lines):
         for separator in SEPARATORS:
             fields = {plain(field) for field in _split(line, separator)}
             # TrackMate's second header row has a few of the names too, so a whole format counts most.
-            whole = any(fields >= set(map(plain, names)) for names in KNOWN.values())
-            score = len(fields & (wanted | known)) + len(wanted) * whole
+            whole = any(fields >= names for names in formats)
+            score = len(fields & wanted.union(*formats)) + len(wanted) * whole
             if score > best:
                 best, found = score, (number, separator)
     if found is None:
