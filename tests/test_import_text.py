@@ -118,3 +118,12 @@ def test_a_decimal_comma_at_the_top_excuses_no_odd_number_further_down(tmp_path,
 def test_a_decimal_comma_in_one_column_holds_for_the_others(tmp_path):
     tracks, _ = load(tmp_path, "id;time;x\n1;0;\xa01,234\n1;0,5;\xa02,345\n", dt_obs=0.5)
     assert tracks.state[:, 0].tolist() == [1.234, 2.345]
+
+
+def test_blocks_that_are_empty_or_differ_in_their_labels_join_up(tmp_path, monkeypatch):
+    labels = [["", "", ""], ["ok", "ok", "lost"], ["", "new", "LOST"], ["new", "ok", "ok"]]
+    tracks = ("".join(f"{id},{time},0.5,{label}\n" for time, label in enumerate(row)) for id, row in enumerate(labels))
+    monkeypatch.setattr("bounded_sde.files.tracks.text.BLOCK", 64)
+    text = "id,time,x,status\n" + ("\n" * 200).join(tracks)
+    result, _ = load(tmp_path, text, exit={"column": "status", "values": ["lost"]})
+    assert result.length.tolist() == [3, 2, 2, 3] and result.exit_wall.tolist() == [-1, 0, 0, -1]
