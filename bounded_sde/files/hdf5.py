@@ -15,8 +15,12 @@ FORMAT, FORMAT_VERSION = "bounded-sde", 1
 ENVELOPE = ("format", "format_version", "kind")
 
 
-def stamp(file: h5py.File, kind: str) -> None:
-    file.attrs.update(zip(ENVELOPE, (FORMAT, FORMAT_VERSION, kind), strict=True))
+@contextmanager
+def created(path: str | Path, kind: str) -> Iterator[h5py.File]:
+    # Through a Python file, because HDF5's own driver does not recover from a full disk.
+    with open(path, "w+b") as raw, h5py.File(raw, "w") as file:
+        file.attrs.update(zip(ENVELOPE, (FORMAT, FORMAT_VERSION, kind), strict=True))
+        yield file
 
 
 @contextmanager
@@ -68,9 +72,7 @@ def attributes(group: h5py.Group) -> dict[str, Any]:
 
 
 def write_tree(path: str | Path, kind: str, tree: Mapping[str, Any]) -> None:
-    # Through a Python file, because HDF5's own driver does not recover from a full disk.
-    with open(path, "w+b") as raw, h5py.File(raw, "w") as file:
-        stamp(file, kind)
+    with created(path, kind) as file:
         put(file, tree)
 
 

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from bounded_sde.core.paths import PER_PATH, Paths
-from bounded_sde.files.hdf5 import attributes, open_checked, put, stamp
+from bounded_sde.files.hdf5 import attributes, created, open_checked, put
 
 KIND = "paths"
 LABELS = ("names", "walls", "context_names")
@@ -18,8 +18,7 @@ BLOCK_BYTES = 1 << 25
 def write_blocks(path: str | Path, blocks: Iterable[Paths], count: int, notes: Mapping[str, Any]) -> None:
     """`count` paths in all. `notes` is read last, so it may be filled in while the blocks are made."""
     done = 0
-    with open(path, "w+b") as raw, h5py.File(raw, "w") as file:
-        stamp(file, KIND)
+    with created(path, KIND) as file:
         for block in blocks:
             if not done:
                 _lay_out(file, block, count)

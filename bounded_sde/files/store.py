@@ -32,7 +32,7 @@ def digest_files(paths: Iterable[Path]) -> str:
         for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
             if file.is_file():
                 with open(file, "rb") as stream:
-                    digests.append(hashlib.file_digest(stream, xxh3_128).hexdigest())  # SHA-256 is slower than parsing
+                    digests.append(hashlib.file_digest(stream, xxh3_128).hexdigest())  # SHA-256 would slow an import
     return digest(digests)
 
 

@@ -120,13 +120,14 @@ def _find_header(lines: list[str], settings: Settings) -> tuple[int, str]:
     named = [*settings.names, settings.track, settings.time, settings.exit_column]
     wanted = {plain(name) for name in named if name}
     formats = [set(map(plain, names)) for names in KNOWN.values()]
+    sought = wanted.union(*formats)
     best, found = 0, None
     for number, line in enumerate(lines):
         for separator in SEPARATORS:
             fields = {plain(field) for field in _split(line, separator)}
             # TrackMate's second header row has a few of the names too, so a whole format counts most.
             whole = any(fields >= names for names in formats)
-            score = len(fields & wanted.union(*formats)) + len(wanted) * whole
+            score = len(fields & sought) + len(wanted) * whole
             if score > best:
                 best, found = score, (number, separator)
     if found is None:
